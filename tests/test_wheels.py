@@ -1,5 +1,6 @@
 import hashlib
 import os
+import random
 import subprocess
 import sys
 import time
@@ -79,22 +80,60 @@ def test_a_split_build_is_cached_without_its_parts(server, parts, wheel, cache):
     with ThreadPoolExecutor() as pool:
         [result] = set(pool.map(lambda _: fetch_wheel(build, server.url, Network()), range(3)))
     assert result.name == NAME and result.read_bytes() == wheel.read_bytes()
-    assert len(server.requests) == len(parts)
+    assert len(server.requests) == len(parts) + 1  # the index comes first
     assert not list(cache.rglob("*.7z.*"))
 
 
-def test_parts_are_unpacked_while_later_ones_are_on_their_way(server, parts, wheel, cache):
-    faults = {parts[-2].suffix: "stall"}
-    server.take_fault = lambda request: faults.pop(request.path[-4:], "")
+@pytest.mark.parametrize(
+    ("command", "ranges"), [("7z a -v2m", True), ("7z a -v2m", False), ("7z a", True)], ids=str
+)
+def test_a_part_is_unpacked_while_it_arrives(server, tmp_path, cache, command, ranges):
+    wheel = write_zip(tmp_path / "large" / NAME, {**FILES, "big": random.Random(0).randbytes(5 << 20)})
+    parts = pack(f"{command} -mx1", server.folder / SEVEN_ZIP, wheel.parent)
+
+    def take_fault(request):
+        if request.path.endswith(parts[0].suffix) and "Range" not in request.headers:
+            return "" if server.stalled.is_set() else "stall"
+        return "" if ranges else "ignore-range"
+
+    def unpacked():
+        return sum(draft.stat().st_size for draft in cache.glob("wheels/*/unpacking"))
+
+    server.take_fault = take_fault
     with ThreadPoolExecutor() as pool:
         fetching = pool.submit(fetch_wheel, build_of(server, parts), server.url, Network())
         try:
-            assert server.stalled.wait(60)
-            assert any(time.sleep(0.05) or list(cache.glob("wheels/*/unpacking")) for _ in range(500))
+            assert any(time.sleep(0.05) or unpacked() > 1 << 19 for _ in range(500))
             assert not fetching.done()
         finally:
             server.closing.set()
     assert fetching.result().read_bytes() == wheel.read_bytes()
+
+
+def test_what_was_unpacked_early_counts_only_if_the_checked_parts_hold_it(server, tmp_path):
+    """The index's request is answered with all of another archive, whose own checksums are right."""
+    wheels = [write_zip(tmp_path / kind / NAME, {**FILES, kind: b""}) for kind in ("true", "fake")]
+    [true], [fake] = (
+        pack("7z a -mx0", server.folder / one.parent.name / "tf.7z", one.parent) for one in wheels
+    )
+    build, content = build_of(server, [true]), true.read_bytes()
+    assert fake.stat().st_size == len(content)
+
+    def take_fault(request):
+        true.write_bytes(fake.read_bytes() if "Range" in request.headers else content)
+        return ""
+
+    server.take_fault = take_fault
+    assert "true" in files_in(fetch_wheel(build, server.url, Network()))
+
+
+@pytest.mark.parametrize(
+    "fault", ["drop", "ignore-range", "wrong-range", "corrupt", "html", "no-length", "503"]
+)
+@pytest.mark.parametrize("turn", [0, 1, 4])
+def test_a_passing_fault_during_the_unpacking_is_survived(server, parts, wheel, fault, turn):
+    server.faults = [None] * turn + [fault]
+    assert fetch_wheel(build_of(server, parts), server.url, Network()).read_bytes() == wheel.read_bytes()
 
 
 def test_parts_of_uneven_size_are_unpacked_once_all_are_there(server, parts, wheel):

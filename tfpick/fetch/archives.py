@@ -7,11 +7,10 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from tfpick.errors import InputError, TfpickError
-from tfpick.fetch.volumes import Joined, WaitFor, damaged, missing, read_head, volume_name
+from tfpick.fetch.volumes import Joined, Volume, damaged, missing, volume_name
 
 MAX_UNPACKED_BYTES = 8 << 30
 MAX_MEMBERS = 200_000
@@ -44,13 +43,13 @@ class Encrypted(Exception):
 
 
 @contextmanager
-def open_archive(volumes: Sequence[Path], wait_for: WaitFor | None = None) -> Iterator[Archive]:
+def open_archive(volumes: Sequence[Volume]) -> Iterator[Archive]:
     """The archive in `volumes`, by its content. Whatever goes wrong in reading it becomes an InputError."""
-    heads = {volume: read_head(volume) for volume in (volumes[:1] if wait_for else volumes)}
     volumes = _as_counted(volumes)
-    head = heads[volumes[0]]
-    with Joined(volumes, wait_for) as file:
+    with Joined(volumes) as file:
         try:
+            head = file.read(32)
+            file.seek(0)
             archive: Archive
             if head.startswith(b"7z\xbc\xaf\x27\x1c"):
                 archive = _SevenZip(file, head)
@@ -213,11 +212,11 @@ def _zip_end(file: Joined) -> _ZipEnd | None:
     return _ZipEnd(last_part, index_part, is_zip64) if is_outermost else None
 
 
-def _as_counted(volumes: Sequence[Path]) -> Sequence[Path]:
+def _as_counted(volumes: Sequence[Volume]) -> Sequence[Volume]:
     """The parts that a .zip says it has. Any others are left over from another archive."""
     *others, last = volumes
     with Joined([last]) as file:
-        end = _zip_end(file) if last.suffix.lower() == ".zip" else None
+        end = _zip_end(file) if last.name.lower().endswith(".zip") else None
     if end and end.last_part > len(others):
         raise missing(f"{volume_name(last.name, len(volumes))}")
     return [*others[: end.last_part], last] if end else volumes

@@ -70,6 +70,11 @@ class Batch:
                 return
             wait(pending, timeout=0.05, return_when=FIRST_COMPLETED)  # Windows sees Ctrl-C only between waits
 
+    def size_of(self, item: Download) -> int:
+        """As soon as its server has said it."""
+        self.wait_until(lambda: bool(self.progress[item][1]), [item.target])
+        return self.progress[item][1]
+
     def takes_under(self, seconds: float) -> bool:
         """In all, at the pace so far."""
         done, total = self.totals()

@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,6 +28,7 @@ PAUSE = 0.25  # seconds, times the fruitless attempts so far
 AS_STORED = {"Accept-Encoding": "identity"}  # ranges and sizes must count the file's own bytes
 
 log = logging.getLogger("tfpick")
+_in_use = threading.Lock()  # Windows moves no file while it is being peeked at
 
 
 class Download(NamedTuple):
@@ -34,6 +36,18 @@ class Download(NamedTuple):
     target: Path
     size: int | None = None
     digest: str | None = None
+
+    @property
+    def partial(self) -> Path:
+        return self.target.with_name(f"{self.target.name}.part")
+
+    def peek(self, offset: int, length: int) -> bytes:
+        """What has arrived there so far."""
+        for path in (self.partial, self.target):
+            with _in_use, suppress(FileNotFoundError), path.open("rb") as file:
+                file.seek(offset)
+                return file.read(length)
+        return b""
 
     def is_in(self, path: Path) -> bool:
         """Whether `path` holds this file, whole and undamaged."""
@@ -94,19 +108,20 @@ class Transfer(NamedTuple):
 
     def fetch(self) -> None:
         log.debug("Fetching %s", redact(str(self.item.source)))
-        partial = self.item.target.with_name(f"{self.item.target.name}.part")
+        partial = self.item.partial
         partial.touch()
         if isinstance(self.item.source, Path):
             self.copy(self.item.source, partial)
         else:
             self.request(self.item.source, partial)
-        if not self.item.is_in(partial):
+        is_right = self.item.is_in(partial)
+        with _in_use:
+            if is_right:
+                partial.replace(self.item.target)
+                return
             partial.unlink()
-            raise _Corrupt(
-                self.item,
-                f"is damaged, or is another file: its {'hash' if self.item.digest else 'size'} is wrong",
-            )
-        partial.replace(self.item.target)
+        proof = "hash" if self.item.digest else "size"
+        raise _Corrupt(self.item, f"is damaged, or is another file: its {proof} is wrong")
 
     def copy(self, source: Path, partial: Path) -> None:
         try:

@@ -16,7 +16,7 @@ from packaging.version import Version
 from tfpick.errors import InputError
 from tfpick.fetch.archives import Member, check_members
 from tfpick.fetch.store import digest_of
-from tfpick.fetch.volumes import read_head
+from tfpick.fetch.volumes import check_readable
 from tfpick.text import MAX_BYTES
 
 
@@ -63,7 +63,7 @@ def longest_path(members: Iterable[str]) -> int:
 
 def read_contents(path: Path, given_name: str) -> Contents:
     """Read the wheel at `path`. It keeps `given_name` only if its metadata bears that out."""
-    read_head(path)
+    check_readable(path)
     try:
         with zipfile.ZipFile(path) as archive:
             members = [Member(info.filename, info.file_size) for info in archive.infolist()]

@@ -12,20 +12,18 @@ from typing import IO
 from tfpick.errors import InputError, TfpickError
 from tfpick.fetch.archives import UNPACK_IT, Archive, Member, open_archive
 from tfpick.fetch.store import CHUNK, require_room
-from tfpick.fetch.volumes import WaitFor, damaged
+from tfpick.fetch.volumes import Volume, damaged
 
 _WHEEL_FILE = re.compile(r"(.*/|)[^/]+\.dist-info/WHEEL")
 
 
-def unpack_wheel(
-    volumes: Sequence[Path], target: Path, *, checked: bool = False, wait_for: WaitFor | None = None
-) -> str:
+def unpack_wheel(volumes: Sequence[Volume], target: Path, *, checked: bool = False) -> str:
     """Write the wheel that `volumes` are or hold to `target`, and return the name that it came under.
 
-    Volumes that are `checked` have had their hashes compared already.
+    Volumes that are `checked` have hashes of their own, which are compared elsewhere.
     """
     name = volumes[0].name
-    with open_archive(volumes, wait_for) as archive:
+    with open_archive(volumes) as archive:
         members = [member for member in archive.members if not member.name.startswith("__MACOSX/")]
         roots = [match[1] for member in members if (match := _WHEEL_FILE.fullmatch(member.name))]
         wheels = [member for member in members if member.name.lower().endswith(".whl")]
@@ -61,7 +59,7 @@ def _extract(archive: Archive, member: Member, target: Path) -> None:
     """The archive holds the wheel."""
     require_room(target, member.size)
     file = archive.file
-    ends: dict[Path, int] = {}
+    ends: dict[Volume, int] = {}
 
     class Recorder:
         def write(self, data: bytes) -> None:
@@ -101,7 +99,7 @@ def _repack(archive: Archive, members: Sequence[Member], root: str, target: Path
         archive.extract(members, open_sink)
 
 
-def _find_damage(wheel: Path, ends: dict[Path, int]) -> TfpickError | None:
+def _find_damage(wheel: Path, ends: dict[Volume, int]) -> TfpickError | None:
     """The part that the wheel's first bad file came from. `ends` is where each part ends in `wheel`."""
     try:
         archive = zipfile.ZipFile(wheel)

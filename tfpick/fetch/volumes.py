@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import accumulate, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfpick.errors import InputError
 from tfpick.fetch.store import impostor
@@ -16,7 +16,16 @@ MAX_VOLUMES = 999
 NUMBERED = re.compile(r"(.+\.)(\d{3})")  # 7-Zip's x.7z.001 and x.zip.001
 SPANNED = re.compile(r"(?i)(.+\.z)(ip|\d{2,3})")  # Info-ZIP's and WinZip's x.z01, which end with x.zip
 
-WaitFor = Callable[[Path], None]  # returns once a part has arrived
+
+class Volume(NamedTuple):
+    name: str
+    size: int
+    open: Callable[[], io.BufferedIOBase]
+
+
+def on_disk(path: Path) -> Volume:
+    check_readable(path)
+    return Volume(path.name, path.stat().st_size, lambda: path.open("rb"))
 
 
 def volume_name(name: str, number: int) -> str | None:
@@ -54,8 +63,8 @@ def damaged(name: str, problem: str = "is damaged") -> InputError:
     return InputError(f"{name} {problem}.", cause="download-corrupt", hint="Download it again.")
 
 
-def read_head(path: Path) -> bytes:
-    """The start of a user's file, which must be readable and not a stand-in for a download."""
+def check_readable(path: Path) -> None:
+    """A user's file must be readable, and not a stand-in for a download."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise InputError(f"{path} is not a file.", hint="Name a wheel, an archive, or one of its parts.")
@@ -72,24 +81,19 @@ def read_head(path: Path) -> bytes:
             cause="download-corrupt",
             hint='Use the "Download raw file" button on its page, or give the page\'s address to --wheel.',
         )
-    return head
 
 
 class Joined(io.RawIOBase):
-    """Files, which may lie in different folders, read as one.
+    """Parts, read as one file."""
 
-    With `wait_for`, those between the first and the last are still to come, each as large as the first.
-    """
-
-    def __init__(self, volumes: Sequence[Path], wait_for: WaitFor | None = None) -> None:
-        self.volumes, self.wait_for = volumes, wait_for
-        measured = [*[volumes[0]] * (len(volumes) - 1), volumes[-1]] if wait_for else volumes
-        self.sizes = [volume.stat().st_size for volume in measured]
+    def __init__(self, volumes: Sequence[Volume]) -> None:
+        self.volumes = volumes
+        self.sizes = [volume.size for volume in volumes]
         *self.starts, self.size = accumulate(self.sizes, initial=0)
         self.current = 0  # the volume that was read last
         self.position = 0
         self.read_limit = self.size
-        self.file = volumes[0].open("rb")
+        self.file = volumes[0].open()
 
     def readable(self) -> bool:
         return True
@@ -113,22 +117,14 @@ class Joined(io.RawIOBase):
         while done < len(view) and self.position < self.size:
             index = bisect_right(self.starts, self.position) - 1
             if index != self.current:
-                self._turn_to(index)
+                self.file.close()
+                self.file, self.current = self.volumes[index].open(), index
             self.file.seek(self.position - self.starts[index])
             if not (count := self.file.readinto(view[done:])):
                 raise OSError("the file shrank while it was being read")
             done += count
             self.position += count
         return done
-
-    def _turn_to(self, index: int) -> None:
-        volume = self.volumes[index]
-        if self.wait_for:
-            self.wait_for(volume)
-        if volume.stat().st_size != self.sizes[index]:
-            raise OSError("a part has another size than it should")
-        self.file.close()
-        self.file, self.current = volume.open("rb"), index
 
     def read(self, size: int = -1) -> bytes:
         return super().read(min(size if size >= 0 else self.size, self.read_limit)) or b""
@@ -139,12 +135,12 @@ class Joined(io.RawIOBase):
 
     def short_volume(self) -> InputError | None:
         """The fault, if a part before the last is clearly smaller than the others."""
-        size, volume = min(zip(self.sizes[:-1], self.volumes, strict=False), default=(self.size, Path()))
+        size, name = min(((one.size, one.name) for one in self.volumes[:-1]), default=(self.size, ""))
         full = max(self.sizes)
         # A spanned zip ends a part a little early when a header would not fit.
-        slack = 1024 if SPANNED.fullmatch(volume.name) else 0
+        slack = 1024 if SPANNED.fullmatch(name) else 0
         if size < full - slack:
-            return damaged(volume.name, f"is cut short: it has {size:,} of {full:,} bytes")
+            return damaged(name, f"is cut short: it has {size:,} of {full:,} bytes")
         return None
 
     def incomplete(self, expected: int | None = None) -> InputError:

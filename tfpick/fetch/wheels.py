@@ -1,6 +1,7 @@
 """Community builds, and whatever is given to --wheel, as local wheels under their right names."""
 
 import logging
+import re
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ from tfpick.errors import InputError, TfpickError
 from tfpick.fetch.metadata import WheelFacts, read_contents, read_wheel
 from tfpick.fetch.store import digest_of, entry, locate, writing
 from tfpick.fetch.unpack import unpack_wheel
-from tfpick.fetch.volumes import NUMBERED, WaitFor, read_head, volume_names
+from tfpick.fetch.volumes import Volume, check_readable, on_disk, volume_names
 from tfpick.network import Network
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["WheelFacts", "fetch_wheel", "obtain_wheel", "read_wheel"]
 
 RECEIPT = "wheel.txt"  # a cached wheel's hash and name; written last
+_SLOW_TO_UNPACK = re.compile(r"(?i)\.(7z|\d{3})$")
 
 log = logging.getLogger("tfpick")
 
@@ -47,7 +49,7 @@ def obtain_wheel(source: str, network: Network) -> Path:
 
 
 def _from_file(path: Path) -> Path:
-    read_head(path)
+    check_readable(path)
     with suppress(InputError):  # unpacking finds out what else it is
         if path.suffix == ".whl" and read_contents(path, path.name).file_name == path.name:
             return path
@@ -56,7 +58,7 @@ def _from_file(path: Path) -> Path:
     identity = [
         (str(volume.resolve()), volume.stat().st_size, volume.stat().st_mtime_ns) for volume in volumes
     ]
-    return _cached(identity, lambda folder: _unpack(volumes, folder))
+    return _cached(identity, lambda folder: _unpack(list(map(on_disk, volumes)), folder))
 
 
 def _from_url(url: str, network: Network) -> Path:
@@ -72,25 +74,40 @@ def _from_url(url: str, network: Network) -> Path:
 
 
 def _fetch(downloads: "Sequence[Download]", network: Network, folder: Path) -> Path:
-    """The last part has an archive's index, so it comes first, and the rest is unpacked as it arrives."""
-    from tfpick.fetch.batch import Batch
+    from tfpick.fetch.batch import download_all
 
-    volumes, checked = [item.target for item in downloads], all(item.digest for item in downloads)
+    paths, checked = [item.target for item in downloads], all(item.digest for item in downloads)
     wheel = None
-    with Batch(network, [downloads[-1], *downloads[:-1]], at_once=2) as batch:
-        if len(volumes) > 2 and NUMBERED.fullmatch(volumes[-1].name):
-            batch.wait_for(volumes[0], volumes[-1])
-            with suppress(InputError):  # it takes all the parts to say what is wrong
-                wheel = _unpack(volumes, folder, checked=checked, wait_for=batch.wait_for)
-        batch.wait_for(*volumes)
+    if _SLOW_TO_UNPACK.search(paths[-1].name):
+        wheel = _unpack_on_arrival(downloads, network, folder, checked=checked)
+    else:
+        download_all(downloads, network)
     try:
-        wheel = wheel or _unpack(volumes, folder, checked=checked)
+        wheel = wheel or _unpack(list(map(on_disk, paths)), folder, checked=checked)
     except InputError as error:
         if error.cause == "download-corrupt" and not checked:  # nothing else would evict them
-            _discard(volumes)
+            _discard(paths)
         raise
-    _discard(volumes)
+    _discard(paths)
     return wheel
+
+
+def _unpack_on_arrival(
+    downloads: "Sequence[Download]", network: Network, folder: Path, *, checked: bool
+) -> Path | None:
+    """None if that went wrong. Either way, all the parts are there afterwards."""
+    from tfpick.fetch.arriving import Arriving
+
+    wheel, archive = None, Arriving(network, downloads)
+    with archive:
+        volumes = archive.volumes()
+        with suppress(InputError):  # it takes all the parts to say what is wrong
+            wheel = _unpack(volumes, folder, checked=checked)
+        if archive.bears_out(volumes):
+            return wheel
+    if wheel:
+        wheel.unlink()
+    return None
 
 
 def _cached(identity: Sequence[object], make: Callable[[Path], Path]) -> Path:
@@ -114,13 +131,11 @@ def _intact(folder: Path) -> Path | None:
         return None
 
 
-def _unpack(
-    volumes: Sequence[Path], folder: Path, *, checked: bool = False, wait_for: WaitFor | None = None
-) -> Path:
+def _unpack(volumes: Sequence[Volume], folder: Path, *, checked: bool = False) -> Path:
     log.info("Unpacking %s", volumes[0].name)
     draft = folder / "unpacking"
     try:
-        given_name = unpack_wheel(volumes, draft, checked=checked, wait_for=wait_for)
+        given_name = unpack_wheel(volumes, draft, checked=checked)
         name = read_contents(draft, given_name).file_name
         if name != given_name:
             log.info("By its own metadata, the wheel is %s", name)

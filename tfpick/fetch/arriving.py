@@ -1,0 +1,109 @@
+"""An archive that is read while it downloads, so that unpacking ends soon after the last byte.
+
+What is read early has not been checked, so it counts only once the checked parts prove to hold the same.
+"""
+
+import hashlib
+import io
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import requests
+
+from tfpick.fetch.batch import Batch
+from tfpick.fetch.connection import failure, session
+from tfpick.fetch.download import AS_STORED, Download
+from tfpick.fetch.store import CHUNK
+from tfpick.fetch.volumes import Volume
+from tfpick.network import Network
+
+_AT_ONCE = 2  # parts. More would all end together, with little unpacked
+
+
+class _Tail(NamedTuple):
+    start: int
+    content: bytes
+
+
+class Arriving(Batch):
+    """An archive's index is at its end. That is fetched first: alone, or else with the whole last part."""
+
+    def __init__(self, network: Network, parts: Sequence[Download]) -> None:
+        self.parts, self.tail = parts, _tail_of(parts[-1], network)
+        self.seen: list[tuple[Download, int, int, bytes]] = []  # each read's part, offset, length and hash
+        super().__init__(network, parts if self.tail else [parts[-1], *parts[:-1]], _AT_ONCE)
+
+    def volumes(self) -> list[Volume]:
+        """A part whose size is not yet known is taken to be as large as the first."""
+        *others, last = self.parts
+        sizes = [part.size or self.size_of(others[0]) for part in others]
+        sizes.append(self.tail.start + len(self.tail.content) if self.tail else self.size_of(last))
+        return [
+            Volume(part.target.name, size, partial(self._open, part, size))
+            for part, size in zip(self.parts, sizes, strict=True)
+        ]
+
+    def bears_out(self, volumes: Sequence[Volume]) -> bool:
+        """Whether the parts, once whole and checked, are what `volumes` made them out to be."""
+        self.wait_for(*(part.target for part in self.parts))
+        return [one.size for one in volumes] == [part.target.stat().st_size for part in self.parts] and all(
+            _hash(part.peek(offset, length)) == digest for part, offset, length, digest in self.seen
+        )
+
+    def read(self, part: Download, offset: int, length: int) -> bytes:
+        """Up to `length` bytes, as soon as there are any."""
+        if self.tail and part is self.parts[-1] and offset >= self.tail.start:
+            data = self.tail.content[offset - self.tail.start :][:length]
+        else:
+            self.wait_until(lambda: bool(part.peek(offset, 1)), [part.target])
+            data = part.peek(offset, length)
+        self.seen.append((part, offset, len(data), _hash(data)))
+        return data
+
+    def _open(self, part: Download, size: int) -> "io.BufferedReader[_Reader]":
+        return io.BufferedReader(_Reader(self, part, size), CHUNK)
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, archive: Arriving, part: Download, size: int) -> None:
+        self.archive, self.part, self.size, self.position = archive, part, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.position = offset + (0, self.position, self.size)[whence]
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.archive.read(self.part, self.position, len(buffer))
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)
+
+
+def _tail_of(part: Download, network: Network) -> _Tail | None:
+    """None if it is not worth a request, or the server does not give it."""
+    if not isinstance(part.source, str) or part.target.exists():
+        return None
+    with session(network) as http:
+        try:
+            response = http.get(part.source, headers=AS_STORED | {"Range": f"bytes=-{CHUNK}"}, stream=True)
+        except requests.RequestException as error:
+            raise failure(part.source, error) from None
+        with response, suppress(requests.RequestException):
+            span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
+            if response.status_code == 206 and span:
+                tail = _Tail(int(span[1]), next(response.iter_content(CHUNK), b""))
+                return tail if tail.start + len(tail.content) == int(span[2]) else None
+    return None
+
+
+def _hash(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
