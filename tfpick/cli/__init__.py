@@ -1,5 +1,7 @@
 """The command line: parse, call, print."""
 
+import atexit
+import gc
 import io
 import json
 import logging
@@ -18,6 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a console that is not UTF-8
+    if argv is None:  # the process is ours, and the collector would take an eighth of a short command's time
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     words = sys.argv[1:] if argv is None else argv
     try:
         args = parse(words)

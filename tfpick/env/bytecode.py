@@ -6,11 +6,13 @@ Python checks each file against its source's size and time, so one that no longe
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from subprocess import Popen
 
 from tfpick import process
 from tfpick.env import reuse
+from tfpick.env.venv import below, unlimited
 from tfpick.fetch.store import entry
 
 _SCRIPT = Path(__file__).parent.parent / "target" / "precompile.py"
@@ -25,7 +27,7 @@ class Bytecode(ExitStack):
         super().__init__()
         self.python, self.site_packages = python, site_packages
         self._cached = entry("bytecode", build)
-        self._restored: int | None = None
+        self._restored = 0
         self._compilers: list[Popen[str]] = []
 
     def compile(self, packages: Sequence[str]) -> None:
@@ -44,44 +46,44 @@ class Bytecode(ExitStack):
         for child in self._compilers:
             child.wait()
 
-    def restore(self) -> int:
-        """Start from what the last venv of this build compiled. Says how many files that gave."""
-        if self._restored is None:
-            self._restored = _restore(self._cached, self.site_packages)
-        return self._restored
+    def restore(self, packages: Sequence[str] | None = None) -> None:
+        """Link what the last venv of this build compiled, for the packages that this one has and has not."""
+        site = unlimited(self.site_packages)
+        folders = [one for one in self._unclaimed if not packages or one.partition("/")[0] in packages]
+        present = {one: self._unclaimed.pop(one) for one in folders if os.path.isdir(below(site, one))}
+        fresh = [one for one in present if not os.path.exists(below(site, f"{one}__pycache__"))]
+        names = [name for one in fresh for name in present[one]]
+        with suppress(OSError):  # another tfpick has just replaced the entry
+            reuse.share(self._cached, self.site_packages, names)
+        self._restored += len(names)
+
+    @cached_property
+    def _unclaimed(self) -> dict[str, list[str]]:
+        """The cache's files, by the folder of their sources."""
+        folders: dict[str, list[str]] = {}
+        for name in reuse.intact(self._cached) or ():
+            folders.setdefault(name.rpartition("__pycache__/")[0], []).append(name)
+        return folders
 
     @contextmanager
     def first_import(self) -> Iterator[None]:
         """What it compiles is kept for the next venv."""
-        if not (known := self.restore()):
+        self.restore()
+        if not self._restored:
             self.compile([*TENSORFLOW, "keras"])
         yield
         self.close()
         names = _compiled(self.site_packages)
-        if len(names) > known:
+        if len(names) > self._restored:
             reuse.keep(self._cached, self.site_packages, names)
 
 
-def _compiled(site_packages: Path) -> list[str]:
+def _compiled(folder: Path | str, inside: str = "") -> list[str]:
     names = []
-    for folder, subfolders, files in os.walk(site_packages):
-        subfolders[:] = [name for name in subfolders if name != "include" and not name.endswith("-info")]
-        if os.path.basename(folder) == "__pycache__":
-            inside = Path(folder).relative_to(site_packages).as_posix()
-            names += [f"{inside}/{name}" for name in files if name.endswith(".pyc")]
+    with suppress(OSError), os.scandir(folder) as found:
+        for one in found:
+            if one.name.endswith(".pyc") and inside.endswith("__pycache__/"):
+                names.append(inside + one.name)
+            elif one.is_dir(follow_symlinks=False) and one.name != "include":
+                names += _compiled(one.path, f"{inside}{one.name}/")
     return names
-
-
-def _restore(cached: Path, site_packages: Path) -> int:
-    """Link the bytecode of the packages that this venv has and has not compiled. Says how many files."""
-    names = reuse.intact(cached) or []
-    folders = {name: name.rpartition("__pycache__/")[0] for name in names}
-    wanted = {
-        one
-        for one in set(folders.values())
-        if (site_packages / one).is_dir() and not (site_packages / one / "__pycache__").exists()
-    }
-    linked = [name for name in names if folders[name] in wanted]
-    with suppress(OSError):  # another tfpick has just replaced the entry
-        reuse.share(cached, site_packages, linked)
-    return len(linked)

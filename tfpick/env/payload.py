@@ -26,8 +26,6 @@ _SKELETAL = re.compile(r"[^/]+\.(?:dist-info|data)/")
 _HEADER = re.compile(r"[^/]+/include/.*\.(h|inc|hpp)$")
 _BLOCK = 1 << 20
 
-Row = tuple[str, str, str]  # of a RECORD: path, hash, size
-
 
 class Wheel:
     def __init__(self, path: Path) -> None:
@@ -48,8 +46,9 @@ class Wheel:
             one for name, one in placed.items() if name not in self._payload and one is not record
         ]
 
-    def rows(self) -> list[Row]:
-        return [self._row(name, member) for name, member in self._payload.items()]
+    def rows(self) -> bytes:
+        """The payload's part of the RECORD."""
+        return _as_csv(self._row(name, member) for name, member in self._payload.items())
 
     def write_skeleton(self, folder: Path) -> Path:
         rows = [*(self._row(member.filename, member) for member in self._skeleton), (self._record, "", "")]
@@ -71,7 +70,7 @@ class Wheel:
                 with _create(path, 0o777 if member.external_attr >> 16 & 0o111 else 0o666) as file:
                     file.writelines(self._blocks(source, member))
 
-    def _row(self, name: str, member: zipfile.ZipInfo) -> Row:
+    def _row(self, name: str, member: zipfile.ZipInfo) -> tuple[str, str, str]:
         return name, self._hashes.get(member.filename, ""), str(member.file_size)
 
     def _blocks(self, source: BinaryIO, member: zipfile.ZipInfo) -> Iterable[bytes]:
@@ -101,12 +100,12 @@ class Wheel:
             raise damaged
 
 
-def complete_record(info: Path, rows: Iterable[Row]) -> None:
+def complete_record(info: Path, rows: bytes) -> None:
     """Add the payload to an installed skeleton, and drop the address that `pip freeze` would name."""
     (info / "direct_url.json").unlink(missing_ok=True)
     own = csv.reader((info / "RECORD").read_text("utf-8").splitlines())
     kept = [row for row in own if row and row[0] != f"{info.name}/direct_url.json"]
-    replace_file(info / "RECORD", _as_csv([*kept, *rows]).encode())
+    replace_file(info / "RECORD", _as_csv(kept) + rows)
 
 
 def _create(path: str, mode: int) -> BinaryIO:
@@ -118,7 +117,7 @@ def _create(path: str, mode: int) -> BinaryIO:
         return _create(path, mode)
 
 
-def _as_csv(rows: Iterable[Iterable[str]]) -> str:
+def _as_csv(rows: Iterable[Iterable[str]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
+    return text.getvalue().encode()

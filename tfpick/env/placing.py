@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from functools import cache, partial
 from pathlib import Path
 
-import msgspec
+from msgspec import Struct
 
 from compat_matrix import Build
 from tfpick.background import Background, wait_for
@@ -17,15 +17,15 @@ from tfpick.env.bytecode import TENSORFLOW, Bytecode
 from tfpick.env.current import digests
 from tfpick.env.installer import scratch_folder
 from tfpick.env.packages import holding_code
-from tfpick.env.payload import Row, Wheel, complete_record
+from tfpick.env.payload import Wheel, complete_record
 from tfpick.env.venv import WINDOWS, unlimited
 from tfpick.fetch.store import entry
 
-_ROWS = "rows.json"
+_ROWS = "rows.csv"
 _LARGEST = 3  # files get threads of their own, since inflating lets go of the GIL
 
 
-class Placing(msgspec.Struct, frozen=True):
+class Placing(Struct, frozen=True):
     build: Build
     site: Path
     get_wheel: Callable[[Callable[[], object]], Path]  # calls its argument early if the line is fast
@@ -46,15 +46,15 @@ class Placing(msgspec.Struct, frozen=True):
         rows = self._from_cache(names, lines) if names else self._from_wheel(lines)
         complete_record(holding_code(self.site, {self.build.package})[0].folder, rows)
 
-    def _from_cache(self, names: list[str], lines: Sequence[str]) -> list[Row]:
-        code = self.beside.start(partial(reuse.share, self._cached, self.site, names))
+    def _from_cache(self, names: list[str], lines: Sequence[str]) -> bytes:
+        code = self.beside.start(partial(self._share_code, names))
         self.install([next(self._cached.glob("*.whl")).as_uri(), *lines])
         wait_for(code)
         self.bytecode.restore()  # the verification waits for this, so it goes before the headers
         self.beside.start(self._share_headers)
-        return msgspec.json.decode((self._cached / _ROWS).read_bytes(), type=list[Row])
+        return (self._cached / _ROWS).read_bytes()
 
-    def _from_wheel(self, lines: Sequence[str]) -> list[Row]:
+    def _from_wheel(self, lines: Sequence[str]) -> bytes:
         """On a slow line the wheel comes first, to be unpacked and compiled while the rest arrives."""
         start_others = cache(lambda: self.beside.start(partial(self.install, lines)))
         path = self.get_wheel(start_others)
@@ -65,7 +65,7 @@ class Placing(msgspec.Struct, frozen=True):
         self.bytecode.compile(TENSORFLOW)
         with scratch_folder() as scratch:
             skeleton, rows = wheel.write_skeleton(scratch.folder), wheel.rows()
-            notes = {skeleton.name: skeleton.read_bytes(), _ROWS: msgspec.json.encode(rows)}
+            notes = {skeleton.name: skeleton.read_bytes(), _ROWS: rows}
             self.beside.start(partial(self._finish, wheel, libraries, notes))
             wait_for(others)
             self.install([skeleton.as_uri()])
@@ -79,6 +79,10 @@ class Placing(msgspec.Struct, frozen=True):
         wheel.unpack(unlimited(self.site), wheel.headers)
         if not WINDOWS:  # there, so many links would outlast the verification, so they wait for a second venv
             self._keep(self._cached_headers, wheel.headers)
+
+    def _share_code(self, names: list[str]) -> None:
+        reuse.share(self._cached, self.site, names)
+        self.bytecode.restore(TENSORFLOW)
 
     def _share_headers(self) -> None:
         if (names := reuse.intact(self._cached_headers)) is not None:

@@ -16,7 +16,7 @@ from tfpick.background import go_on
 from tfpick.env.venv import below, unlimited
 from tfpick.folders import links_stay_private
 
-_LIST = "files.json"
+_LIST = "stamps.json"
 _Stamps = dict[str, tuple[int, int]]
 
 
