@@ -30,21 +30,17 @@ class Bytecode(ExitStack):
         self._restored = 0
         self._compilers: list[Popen[str]] = []
 
-    def compile(self, packages: Sequence[str]) -> None:
-        """Start on `packages`, unless the spare cores are still busy with the last."""
+    def compile(self) -> None:
+        """Start on the large packages that are there, unless the spare cores are still at it."""
         if all(child.poll() is not None for child in self._compilers):
             count = min((os.cpu_count() or 1) - 1, _MOST_WORKERS)
-            folders = [self.site_packages / package for package in packages]
+            folders = [self.site_packages / package for package in (*TENSORFLOW, "keras")]
             self._compilers = [
                 self.enter_context(
                     process.started([self.python, "-IS", _SCRIPT, str(i), str(count), *folders])
                 )
                 for i in range(count)
             ]
-
-    def wait(self) -> None:
-        for child in self._compilers:
-            child.wait()
 
     def restore(self, packages: Sequence[str] | None = None) -> None:
         """Link what the last venv of this build compiled, for the packages that this one has and has not."""
@@ -70,7 +66,7 @@ class Bytecode(ExitStack):
         """What it compiles is kept for the next venv."""
         self.restore()
         if not self._restored:
-            self.compile([*TENSORFLOW, "keras"])
+            self.compile()
         yield
         self.close()
         names = _compiled(self.site_packages)

@@ -62,7 +62,7 @@ class Placing(Struct, frozen=True):
         unpack = partial(wheel.unpack, unlimited(self.site))
         libraries = [self.beside.start(partial(unpack, [name])) for name in wheel.code[:_LARGEST]]
         unpack(wheel.code[_LARGEST:])
-        self.bytecode.compile(TENSORFLOW)
+        self.bytecode.compile()
         with scratch_folder() as scratch:
             skeleton, rows = wheel.write_skeleton(scratch.folder), wheel.rows()
             notes = {skeleton.name: skeleton.read_bytes(), _ROWS: rows}
@@ -75,7 +75,6 @@ class Placing(Struct, frozen=True):
     def _finish(self, wheel: Wheel, libraries: list[Future[None]], notes: dict[str, bytes]) -> None:
         wait_for(*libraries)
         self._keep(self._cached, wheel.code, notes)
-        self.bytecode.wait()  # which has the better use for a spare core
         wheel.unpack(unlimited(self.site), wheel.headers)
         if not WINDOWS:  # there, so many links would outlast the verification, so they wait for a second venv
             self._keep(self._cached_headers, wheel.headers)

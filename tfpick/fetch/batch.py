@@ -76,9 +76,9 @@ class Batch:
         return self.progress[item][1]
 
     def takes_under(self, seconds: float) -> bool:
-        """In all, at the pace so far."""
+        """In all, at the pace so far; or else only the hashes are left to check."""
         done, total = self.totals()
-        return done * seconds > total * (time.monotonic() - self.began)
+        return 0 < total == done or done * seconds > total * (time.monotonic() - self.began)
 
     def totals(self) -> tuple[int, int]:
         done, total = map(sum, zip(*self.progress.values(), strict=True))
