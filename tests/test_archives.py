@@ -42,7 +42,7 @@ def make(tmp_path):
 
 
 def obtain(path):
-    return obtain_wheel(str(path), Network())
+    return obtain_wheel(str(path), Network()).path
 
 
 def refusal(path):

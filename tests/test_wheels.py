@@ -16,9 +16,11 @@ from compat_matrix.records import Build, Part
 from tests.packing import FILES, INFO, NAME, files_in, flip, pack, write_zip
 from tests.servers import PAGE, FileServer
 from tfpick.errors import InputError, TfpickError
+from tfpick.fetch import arriving
+from tfpick.fetch.metadata import WheelFacts, read_wheel
 from tfpick.fetch.remote import raw_url
 from tfpick.fetch.store import digest_of
-from tfpick.fetch.wheels import WheelFacts, fetch_wheel, obtain_wheel, read_wheel
+from tfpick.fetch.wheels import fetch_wheel, obtain_wheel
 from tfpick.network import Network
 
 SEVEN_ZIP = NAME.replace(".whl", ".7z")
@@ -59,7 +61,9 @@ def url_of(server, path):
 
 
 def obtain(source):
-    return obtain_wheel(str(source), Network())
+    path, digest = obtain_wheel(str(source), Network())
+    assert digest == f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}"
+    return path
 
 
 def test_read_wheel(wheel):
@@ -68,7 +72,6 @@ def test_read_wheel(wheel):
         version="2.4.0+nv",
         tags=frozenset({Tag("cp38", "cp38", "win_amd64")}),
         requires=("numpy (~=1.19.2)", "mock ; python_version < '3'"),
-        digest=f"sha256:{hashlib.sha256(wheel.read_bytes()).hexdigest()}",
         size=len(wheel.read_bytes()),
         unpacked_bytes=sum(map(len, FILES.values())),
         longest_path=len("tensorflow/the_longest_name_of_all_the_files.py"),
@@ -105,6 +108,19 @@ def test_a_part_is_unpacked_while_it_arrives(server, tmp_path, cache, command, r
         try:
             assert any(time.sleep(0.05) or unpacked() > 1 << 19 for _ in range(500))
             assert not fetching.done()
+        finally:
+            server.closing.set()
+    assert fetching.result().read_bytes() == wheel.read_bytes()
+
+
+def test_a_long_download_gets_a_second_connection(server, parts, wheel, monkeypatch):
+    monkeypatch.setattr(arriving, "_LONG", 0)
+    monkeypatch.setattr(arriving, "_JUDGED_AFTER", 0.1)
+    server.faults = [None, "stall"]
+    with ThreadPoolExecutor() as pool:
+        fetching = pool.submit(fetch_wheel, build_of(server, parts), server.url, Network())
+        try:
+            assert any(time.sleep(0.05) or len(server.requests) > len(parts) for _ in range(400))
         finally:
             server.closing.set()
     assert fetching.result().read_bytes() == wheel.read_bytes()

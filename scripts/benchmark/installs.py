@@ -45,18 +45,23 @@ def with_pip(venv: Path) -> None:
 
 
 @contextmanager
-def slow_index(folder: Path) -> Iterator[None]:
-    """Serve what both tfpick and uv will ask for."""
+def slow_index(folder: Path) -> Iterator[list[str]]:
+    """Serve what both tfpick and uv will ask for. Gives the addresses of tfpick's files."""
     with_tfpick("--python", PYTHON)(folder / "sample")
     (folder / "wanted.txt").write_text("tensorflow")
     plain = run(find_uv_bin(), "pip", "compile", "--format=pylock.toml", "-p", PYTHON, folder / "wanted.txt")
-    locks = (plain, (folder / "sample/pylock.toml").read_text())
-    mirror(folder / "index", [Pylock.from_dict(msgspec.toml.decode(lock)) for lock in locks])
+    mirror(folder / "index", [_lock((folder / "sample/pylock.toml").read_text())])
+    ours = [file.relative_to(folder / "index") for file in folder.glob("index/*/*.whl")]
+    mirror(folder / "index", [_lock(plain)])
     with (
         FileServer(folder / "index", bits_per_second=LINE_SPEED) as server,
         mock.patch.dict(os.environ, PIP_INDEX_URL=server.url, UV_DEFAULT_INDEX=server.url),
     ):
-        yield
+        yield [f"{server.url}/{file}" for file in ours]
+
+
+def _lock(text: str) -> Pylock:
+    return Pylock.from_dict(msgspec.toml.decode(text))
 
 
 def installs(folder: Path, rounds: int) -> None:
@@ -71,12 +76,16 @@ def installs(folder: Path, rounds: int) -> None:
 
 
 def slow_line(folder: Path, rounds: int) -> None:
-    with slow_index(folder):
-        race(
-            "Empty cache, 200 Mbit/s",
-            {"tfpick": with_tfpick("--python", PYTHON), "uv": with_uv("tensorflow")},
-            rounds,
-        )
+    with slow_index(folder) as files:
+
+        def floor(venv: Path) -> None:
+            """What no installer can leave out: start, download, and take the step with all compiled."""
+            run(*TFPICK, "plan", venv)
+            run("curl", "--silent", "--fail", "--remote-name-all", "--output-dir", venv.parent, *files)
+            step(folder / "sample")
+
+        arms = {"tfpick": with_tfpick("--python", PYTHON), "uv": with_uv("tensorflow"), "the floor": floor}
+        race("Empty cache, 200 Mbit/s", arms, rounds)
 
 
 def old_release(folder: Path, rounds: int) -> None:

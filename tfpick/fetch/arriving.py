@@ -6,6 +6,7 @@ What is read early has not been checked, so it counts only once the checked part
 import hashlib
 import io
 import re
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -20,7 +21,8 @@ from tfpick.fetch.store import CHUNK
 from tfpick.fetch.volumes import Volume
 from tfpick.network import Network
 
-_AT_ONCE = 2  # parts. More would all end together, with little unpacked
+# Parts that come side by side end together, with little unpacked. That pays only in a long download.
+_LONG, _JUDGED_AFTER = 30, 2  # seconds
 
 
 class _Tail(NamedTuple):
@@ -34,7 +36,10 @@ class Arriving(Batch):
     def __init__(self, network: Network, parts: Sequence[Download]) -> None:
         self.parts, self.tail = parts, _tail_of(parts[-1], network)
         self.seen: list[tuple[Download, int, int, bytes]] = []  # each read's part, offset, length and hash
-        super().__init__(network, parts if self.tail else [parts[-1], *parts[:-1]], _AT_ONCE)
+        super().__init__(network, parts if self.tail else [parts[-1], *parts[:-1]], at_once=1)
+        judge = threading.Timer(_JUDGED_AFTER, self._widen_if_long)
+        judge.daemon = True
+        judge.start()
 
     def volumes(self) -> list[Volume]:
         """A part whose size is not yet known is taken to be as large as the first."""
@@ -62,6 +67,10 @@ class Arriving(Batch):
             data = part.peek(offset, length)
         self.seen.append((part, offset, len(data), _hash(data)))
         return data
+
+    def _widen_if_long(self) -> None:
+        if not self.takes_under(_LONG):
+            self.add_connection()
 
     def _open(self, part: Download, size: int) -> "io.BufferedReader[_Reader]":
         return io.BufferedReader(_Reader(self, part, size), CHUNK)

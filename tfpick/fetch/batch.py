@@ -2,8 +2,10 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Container, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -43,12 +45,14 @@ class Batch:
     def __init__(self, network: Network, downloads: Sequence[Download], at_once: int = WORKERS) -> None:
         self.network = network
         self.stopped = threading.Event()
-        self.slots = threading.Semaphore(at_once)
         self.bar = tqdm(desc="Downloading", unit="B", unit_scale=True, disable=None, leave=False, delay=0.5)
         self.reporting = threading.Lock()
         self.progress = {item: (0, item.size or 0) for item in downloads}
         self.began = time.monotonic()
-        self.futures = [(item.target, self.start(item)) for item in downloads]
+        self.jobs: list[tuple[Download, Future[None]]] = [(item, Future()) for item in downloads]
+        self.waiting = deque(self.jobs)
+        for _ in range(at_once):
+            self.add_connection()
 
     def __enter__(self) -> "Batch":
         return self
@@ -65,7 +69,7 @@ class Batch:
         """As `wait_for`, unless it is `enough` before."""
         while True:
             background.go_on()
-            pending = {future: target for target, future in self.futures if not _has_succeeded(future)}
+            pending = {future: item.target for item, future in self.jobs if not _has_succeeded(future)}
             if not any(target in targets for target in pending.values()) or enough():
                 return
             wait(pending, timeout=0.05, return_when=FIRST_COMPLETED)  # Windows sees Ctrl-C only between waits
@@ -84,20 +88,20 @@ class Batch:
         done, total = map(sum, zip(*self.progress.values(), strict=True))
         return done, total
 
-    def start(self, item: Download) -> Future[None]:
-        future: Future[None] = Future()
-
-        def work() -> None:
-            try:
-                with self.slots, disk_errors():
-                    Transfer(item, self.network, self.stopped, partial(self.report, item)).run()
-                future.set_result(None)
-            except Exception as error:
-                future.set_exception(error)
-
+    def add_connection(self) -> None:
         # Not an executor's thread: at exit, Python would wait for one that is stuck on a silent server.
-        threading.Thread(target=work, daemon=True).start()
-        return future
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def _work(self) -> None:
+        with suppress(IndexError):  # none is left
+            while True:
+                item, future = self.waiting.popleft()
+                try:
+                    with disk_errors():
+                        Transfer(item, self.network, self.stopped, partial(self.report, item)).run()
+                    future.set_result(None)
+                except Exception as error:
+                    future.set_exception(error)
 
     def report(self, item: Download, done: int, total: int) -> None:
         with self.reporting:

@@ -15,7 +15,6 @@ from packaging.version import Version
 
 from tfpick.errors import InputError
 from tfpick.fetch.archives import Member, check_members
-from tfpick.fetch.store import digest_of
 from tfpick.fetch.volumes import check_readable
 from tfpick.text import MAX_BYTES
 
@@ -25,7 +24,6 @@ class WheelFacts(Struct, frozen=True):
     version: str
     tags: frozenset[Tag]
     requires: tuple[str, ...]  # as declared, with markers
-    digest: str  # "sha256:HEX"
     size: int
     unpacked_bytes: int
     longest_path: int  # characters, below site-packages
@@ -45,7 +43,6 @@ def read_wheel(path: Path) -> WheelFacts:
         version=str(version),
         tags=tags,
         requires=contents.requires,
-        digest=digest_of(path),
         size=path.stat().st_size,
         unpacked_bytes=sum(member.size for member in contents.members),
         longest_path=longest_path(member.name for member in contents.members),

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from compat_matrix.records import Build
 from tfpick.errors import InputError, TfpickError
-from tfpick.fetch.metadata import WheelFacts, read_contents, read_wheel
+from tfpick.fetch.metadata import read_contents
 from tfpick.fetch.store import digest_of, entry, locate, writing
 from tfpick.fetch.unpack import unpack_wheel
 from tfpick.fetch.volumes import Volume, check_readable, on_disk, volume_names
@@ -20,12 +20,15 @@ from tfpick.network import Network
 if TYPE_CHECKING:
     from tfpick.fetch.download import Download
 
-__all__ = ["WheelFacts", "fetch_wheel", "obtain_wheel", "read_wheel"]
-
 RECEIPT = "wheel.txt"  # a cached wheel's hash and name; written last
 _SLOW_TO_UNPACK = re.compile(r"(?i)\.(7z|\d{3})$")
 
 log = logging.getLogger("tfpick")
+
+
+class LocalWheel(NamedTuple):
+    path: Path
+    digest: str  # "sha256:HEX"
 
 
 def fetch_wheel(build: Build, root_url: str, network: Network) -> Path:
@@ -39,20 +42,20 @@ def fetch_wheel(build: Build, root_url: str, network: Network) -> Path:
         except InputError as error:  # the user did not supply it
             raise TfpickError(str(error), cause=error.cause, hint=error.hint) from error
 
-    return _cached([part.digest for part in build.parts], make)
+    return _cached([part.digest for part in build.parts], make).path
 
 
-def obtain_wheel(source: str, network: Network) -> Path:
+def obtain_wheel(source: str, network: Network) -> LocalWheel:
     """The wheel at a path or URL, which may be renamed, in an archive, or split into parts."""
     location = locate(source)
     return _from_file(location.absolute()) if isinstance(location, Path) else _from_url(location, network)
 
 
-def _from_file(path: Path) -> Path:
+def _from_file(path: Path) -> LocalWheel:
     check_readable(path)
     with suppress(InputError):  # unpacking finds out what else it is
         if path.suffix == ".whl" and read_contents(path, path.name).file_name == path.name:
-            return path
+            return LocalWheel(path, digest_of(path))
     names = volume_names(path.name, lambda name: path.with_name(name).is_file())
     volumes = [path.with_name(name) for name in names]
     identity = [
@@ -61,7 +64,7 @@ def _from_file(path: Path) -> Path:
     return _cached(identity, lambda folder: _unpack(list(map(on_disk, volumes)), folder))
 
 
-def _from_url(url: str, network: Network) -> Path:
+def _from_url(url: str, network: Network) -> LocalWheel:
     from tfpick.fetch.remote import find_downloads
 
     try:
@@ -110,7 +113,7 @@ def _unpack_on_arrival(
     return None
 
 
-def _cached(identity: Sequence[object], make: Callable[[Path], Path]) -> Path:
+def _cached(identity: Sequence[object], make: Callable[[Path], Path]) -> LocalWheel:
     """The cache's wheel for `identity`; if it is absent or damaged, `make` puts it into the given folder."""
     folder = entry("wheels", *identity)
     if wheel := _intact(folder):
@@ -118,15 +121,16 @@ def _cached(identity: Sequence[object], make: Callable[[Path], Path]) -> Path:
     with writing(folder):
         if wheel := _intact(folder):
             return wheel
-        wheel = make(folder)
-        (folder / RECEIPT).write_text(f"{digest_of(wheel)} {wheel.name}", encoding="utf-8")
+        path = make(folder)
+        wheel = LocalWheel(path, digest_of(path))
+        (folder / RECEIPT).write_text(f"{wheel.digest} {path.name}", encoding="utf-8")
         return wheel
 
 
-def _intact(folder: Path) -> Path | None:
+def _intact(folder: Path) -> LocalWheel | None:
     try:
         digest, name = (folder / RECEIPT).read_text(encoding="utf-8").split()
-        return folder / name if digest_of(folder / name) == digest else None
+        return LocalWheel(folder / name, digest) if digest_of(folder / name) == digest else None
     except (OSError, ValueError):
         return None
 

@@ -115,10 +115,11 @@ def _as_release(want: Want, matrix: Matrix) -> Want:
 
 
 def _with_wheel(goal: Goal, source: str, matrix: Matrix) -> Goal:
-    from tfpick.fetch.wheels import obtain_wheel, read_wheel
+    from tfpick.fetch.metadata import read_wheel
+    from tfpick.fetch.wheels import obtain_wheel
     from tfpick.network import pip_network
 
-    path = obtain_wheel(source, pip_network())
+    path, digest = obtain_wheel(source, pip_network())
     wheel = read_wheel(path)
     if wheel.name not in matrix.names:
         raise InputError(f"{source} holds {wheel.name}, not TensorFlow.", hint=f"Use --with for {path.name}.")
@@ -129,7 +130,7 @@ def _with_wheel(goal: Goal, source: str, matrix: Matrix) -> Goal:
             source="file",
             python=python,
             platform=platform,
-            parts=(Part(path.name, wheel.digest, wheel.size),),
+            parts=(Part(path.name, digest, wheel.size),),
             requires=tuple(platforms.requirements_on(wheel.requires, python, platform)),
             unpacked_bytes=wheel.unpacked_bytes,
             longest_path=wheel.longest_path,
