@@ -12,7 +12,7 @@ from packaging.pylock import Pylock
 from uv import find_uv_bin
 
 import compat_matrix
-from scripts.benchmark.timing import PYTHON, Arm, race, run, with_tfpick
+from scripts.benchmark.timing import PYTHON, TFPICK, Arm, race, run, with_tfpick
 from scripts.mirror import mirror
 from tests.servers import FileServer
 from tfpick.env.verify import verify
