@@ -91,6 +91,11 @@ def test_choice(target, request_, expected, cause):
     assert cause is None or cause in [finding.cause for finding in plan.findings[:3]]
 
 
+def test_an_old_wheel_needs_a_newer_glibc_than_its_tag_says():
+    plan = api.plan(Request(tensorflow="1.14"), machine(System("linux", libc="glibc 2.12"), "3.6.8"))
+    assert not plan.choice and plan.findings[0].cause == "glibc-too-old"
+
+
 @pytest.mark.parametrize(
     ("target", "request_", "nearest", "cause"),
     [

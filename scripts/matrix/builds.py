@@ -55,6 +55,8 @@ def official(platform: str, package: str, wheel: Wheel) -> Build:
         longest_path=contents.longest_path,
         min_os=dotted(target.floor(wheel.tags) or ()),
     )
+    for glibc in covering(TENSORFLOW.glibc, build):
+        build = replace(build, min_os=glibc.version)
     if platform.endswith("x86_64"):
         rule = covering(TENSORFLOW.cpu, build)[-1]
         flags = rule.instructions or TENSORFLOW.variants[rule.variant]

@@ -48,6 +48,7 @@ class TensorFlow(Table, frozen=True):
     fresh_days: int
     variants: dict[str, tuple[str, ...]]
     cpu: tuple[CpuRule, ...]
+    glibc: tuple[RuntimeRule, ...]
     vc_runtime: tuple[RuntimeRule, ...]
     metal: Metal
 

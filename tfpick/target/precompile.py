@@ -33,9 +33,11 @@ def use_only_an_idle_core() -> None:
 def main(first: str, count: str, *folders: str) -> None:
     gc.disable()
     use_only_an_idle_core()
-    for folder in folders:  # a later one may be installed meanwhile
-        for file in sorted(sources(folder), key=os.path.getsize, reverse=True)[int(first) :: int(count)]:
-            compileall.compile_file(file, quiet=2)
+    files = sorted(
+        (file for folder in folders for file in sources(folder)), key=os.path.getsize, reverse=True
+    )
+    for file in files[int(first) :: int(count)]:
+        compileall.compile_file(file, quiet=2)
 
 
 if __name__ == "__main__":
