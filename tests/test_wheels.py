@@ -17,6 +17,8 @@ from tests.packing import FILES, INFO, NAME, files_in, flip, pack, write_zip
 from tests.servers import PAGE, FileServer
 from tfpick.errors import InputError, TfpickError
 from tfpick.fetch import arriving
+from tfpick.fetch.batch import download
+from tfpick.fetch.download import downloads_of
 from tfpick.fetch.metadata import WheelFacts, read_wheel
 from tfpick.fetch.remote import raw_url
 from tfpick.fetch.store import digest_of
@@ -126,29 +128,68 @@ def test_a_long_download_gets_a_second_connection(server, parts, wheel, monkeypa
     assert fetching.result().read_bytes() == wheel.read_bytes()
 
 
-def test_what_was_unpacked_early_counts_only_if_the_checked_parts_hold_it(server, tmp_path):
-    """The index's request is answered with all of another archive, whose own checksums are right."""
+def test_parts_that_have_not_begun_count_towards_the_length(server, parts):
+    server.faults = [None, None, "stall"]
+    with arriving.Arriving(Network(), downloads_of(build_of(server, parts).parts, server.url)) as archive:
+        archive.volumes()
+        assert archive.totals()[1] == sum(part.stat().st_size for part in parts)
+
+
+@pytest.fixture
+def twins(server, tmp_path):
+    """A build, its archive, and the content of another as large, whose own checksums are right."""
     wheels = [write_zip(tmp_path / kind / NAME, {**FILES, kind: b""}) for kind in ("true", "fake")]
     [true], [fake] = (
         pack("7z a -mx0", server.folder / one.parent.name / "tf.7z", one.parent) for one in wheels
     )
-    build, content = build_of(server, [true]), true.read_bytes()
-    assert fake.stat().st_size == len(content)
+    assert fake.stat().st_size == true.stat().st_size
+    return build_of(server, [true]), true, fake.read_bytes()
+
+
+def test_what_was_unpacked_early_counts_only_if_the_checked_parts_hold_it(server, twins):
+    build, archive, fake = twins
+    true = archive.read_bytes()
 
     def take_fault(request):
-        true.write_bytes(fake.read_bytes() if "Range" in request.headers else content)
+        archive.write_bytes(fake if "Range" in request.headers else true)
         return ""
 
     server.take_fault = take_fault
     assert "true" in files_in(fetch_wheel(build, server.url, Network()))
 
 
+def test_a_leftover_beside_a_checked_part_does_not_count(server, twins):
+    build, _, fake = twins
+    [part] = download(build.parts, server.url, Network())
+    part.with_name(f"{part.name}.part").write_bytes(fake)
+    assert "true" in files_in(fetch_wheel(build, server.url, Network()))
+
+
+def test_a_wheel_from_parts_with_the_wrong_hash_is_not_left_behind(server, twins, cache):
+    build, archive, fake = twins
+    archive.write_bytes(fake)
+    with pytest.raises(TfpickError, match="hash is wrong"):
+        fetch_wheel(build, server.url, Network())
+    assert not list(cache.rglob("*.whl"))
+
+
 @pytest.mark.parametrize(
-    "fault", ["drop", "ignore-range", "wrong-range", "corrupt", "html", "no-length", "503"]
+    "faults",
+    [
+        *(
+            [*[None] * turn, fault]
+            for turn in (0, 1, 4)
+            for fault in ("drop", "corrupt", "html", "no-length")
+        ),
+        *([None, "drop", fault] for fault in ("ignore-range", "wrong-range", "503")),
+        ["ignore-range"],
+        ["hang-up"] * 3,
+    ],
+    ids=str,
 )
-@pytest.mark.parametrize("turn", [0, 1, 4])
-def test_a_passing_fault_during_the_unpacking_is_survived(server, parts, wheel, fault, turn):
-    server.faults = [None] * turn + [fault]
+def test_a_passing_fault_during_the_unpacking_is_survived(server, parts, wheel, faults):
+    """The first request is for the index."""
+    server.faults = list(faults)
     assert fetch_wheel(build_of(server, parts), server.url, Network()).read_bytes() == wheel.read_bytes()
 
 

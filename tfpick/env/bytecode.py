@@ -30,11 +30,14 @@ class Bytecode(ExitStack):
         self._restored = 0
         self._compilers: list[Popen[str]] = []
 
-    def compile(self) -> None:
-        """Start on the large packages that are there, unless the spare cores are still at it."""
+    def compile(self, packages: Sequence[str]) -> None:
+        """Start on `packages`, unless the spare cores are still busy with the last.
+
+        They must be in place: a file that is replaced meanwhile may get its predecessor's bytecode.
+        """
         if all(child.poll() is not None for child in self._compilers):
             count = min((os.cpu_count() or 1) - 1, _MOST_WORKERS)
-            folders = [self.site_packages / package for package in (*TENSORFLOW, "keras")]
+            folders = [self.site_packages / package for package in packages]
             self._compilers = [
                 self.enter_context(
                     process.started([self.python, "-IS", _SCRIPT, str(i), str(count), *folders])
@@ -66,7 +69,7 @@ class Bytecode(ExitStack):
         """What it compiles is kept for the next venv."""
         self.restore()
         if not self._restored:
-            self.compile()
+            self.compile([*TENSORFLOW, "keras"])
         yield
         self.close()
         names = _compiled(self.site_packages)

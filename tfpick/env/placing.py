@@ -62,7 +62,7 @@ class Placing(Struct, frozen=True):
         unpack = partial(wheel.unpack, unlimited(self.site))
         libraries = [self.beside.start(partial(unpack, [name])) for name in wheel.code[:_LARGEST]]
         unpack(wheel.code[_LARGEST:])
-        self.bytecode.compile()
+        self.bytecode.compile(TENSORFLOW)
         with scratch_folder() as scratch:
             skeleton, rows = wheel.write_skeleton(scratch.folder), wheel.rows()
             notes = {skeleton.name: skeleton.read_bytes(), _ROWS: rows}

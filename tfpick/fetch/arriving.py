@@ -7,17 +7,16 @@ import hashlib
 import io
 import re
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-import requests
-
 from tfpick.fetch.batch import Batch
-from tfpick.fetch.connection import failure, session
+from tfpick.fetch.connection import session
 from tfpick.fetch.download import AS_STORED, Download
-from tfpick.fetch.store import CHUNK
+from tfpick.fetch.store import CHUNK, read_at
 from tfpick.fetch.volumes import Volume
 from tfpick.network import Network
 
@@ -34,28 +33,40 @@ class Arriving(Batch):
     """An archive's index is at its end. That is fetched first: alone, or else with the whole last part."""
 
     def __init__(self, network: Network, parts: Sequence[Download]) -> None:
-        self.parts, self.tail = parts, _tail_of(parts[-1], network)
+        super().__init__(network, parts, at_once=0)
+        self.parts, self.targets = parts, [part.target for part in parts]
+        self.tail: _Tail | None = None
+        self.has_begun = False
         self.seen: list[tuple[Download, int, int, bytes]] = []  # each read's part, offset, length and hash
-        super().__init__(network, parts if self.tail else [parts[-1], *parts[:-1]], at_once=1)
-        judge = threading.Timer(_JUDGED_AFTER, self._widen_if_long)
-        judge.daemon = True
-        judge.start()
+        threading.Thread(target=self._begin, daemon=True).start()
+
+    def _begin(self) -> None:
+        with suppress(Exception):  # the download itself meets the same fault, and puts it into words
+            self.tail = _tail_of(self.parts[-1], self.network)
+        if not self.tail:
+            self.waiting.rotate()
+        self.began, self.has_begun = time.monotonic(), True
+        self.add_connection()
+        if not self.stopped.wait(_JUDGED_AFTER) and not self.takes_under(_LONG):
+            self.add_connection()
 
     def volumes(self) -> list[Volume]:
         """A part whose size is not yet known is taken to be as large as the first."""
+        self.wait_until(lambda: self.has_begun, self.targets)
         *others, last = self.parts
-        sizes = [part.size or self.size_of(others[0]) for part in others]
-        sizes.append(self.tail.start + len(self.tail.content) if self.tail else self.size_of(last))
+        sizes = {last: self.tail.start + len(self.tail.content) if self.tail else self.size_of(last)}
+        sizes |= {part: part.size or self.size_of(others[0]) for part in others}
+        self.expect(sizes)
         return [
-            Volume(part.target.name, size, partial(self._open, part, size))
-            for part, size in zip(self.parts, sizes, strict=True)
+            Volume(one.target.name, sizes[one], partial(self._open, one, sizes[one])) for one in self.parts
         ]
 
     def bears_out(self, volumes: Sequence[Volume]) -> bool:
         """Whether the parts, once whole and checked, are what `volumes` made them out to be."""
-        self.wait_for(*(part.target for part in self.parts))
-        return [one.size for one in volumes] == [part.target.stat().st_size for part in self.parts] and all(
-            _hash(part.peek(offset, length)) == digest for part, offset, length, digest in self.seen
+        self.wait_for(*self.targets)
+        return [one.size for one in volumes] == [target.stat().st_size for target in self.targets] and all(
+            _hash(read_at(part.target, offset, length)) == digest
+            for part, offset, length, digest in self.seen
         )
 
     def read(self, part: Download, offset: int, length: int) -> bytes:
@@ -67,10 +78,6 @@ class Arriving(Batch):
             data = part.peek(offset, length)
         self.seen.append((part, offset, len(data), _hash(data)))
         return data
-
-    def _widen_if_long(self) -> None:
-        if not self.takes_under(_LONG):
-            self.add_connection()
 
     def _open(self, part: Download, size: int) -> "io.BufferedReader[_Reader]":
         return io.BufferedReader(_Reader(self, part, size), CHUNK)
@@ -101,17 +108,13 @@ def _tail_of(part: Download, network: Network) -> _Tail | None:
     """None if it is not worth a request, or the server does not give it."""
     if not isinstance(part.source, str) or part.target.exists():
         return None
-    with session(network) as http:
-        try:
-            response = http.get(part.source, headers=AS_STORED | {"Range": f"bytes=-{CHUNK}"}, stream=True)
-        except requests.RequestException as error:
-            raise failure(part.source, error) from None
-        with response, suppress(requests.RequestException):
-            span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
-            if response.status_code == 206 and span:
-                tail = _Tail(int(span[1]), next(response.iter_content(CHUNK), b""))
-                return tail if tail.start + len(tail.content) == int(span[2]) else None
-    return None
+    headers = AS_STORED | {"Range": f"bytes=-{CHUNK}"}
+    with session(network) as http, http.get(part.source, headers=headers, stream=True, timeout=5) as response:
+        span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
+        if response.status_code != 206 or not span:
+            return None
+        tail = _Tail(int(span[1]), next(response.iter_content(CHUNK), b""))
+    return tail if tail.start + len(tail.content) == int(span[2]) else None
 
 
 def _hash(data: bytes) -> bytes:

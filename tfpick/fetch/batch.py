@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from functools import partial
@@ -78,6 +78,11 @@ class Batch:
         """As soon as its server has said it."""
         self.wait_until(lambda: bool(self.progress[item][1]), [item.target])
         return self.progress[item][1]
+
+    def expect(self, sizes: Mapping[Download, int]) -> None:
+        """Count the downloads that have not begun at these sizes."""
+        with self.reporting:
+            self.progress |= {item: (0, size) for item, size in sizes.items() if not self.progress[item][1]}
 
     def takes_under(self, seconds: float) -> bool:
         """In all, at the pace so far; or else only the hashes are left to check."""

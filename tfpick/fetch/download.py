@@ -16,7 +16,7 @@ import requests
 from compat_matrix.records import Part
 from tfpick.errors import TfpickError, redact
 from tfpick.fetch.connection import failure, session
-from tfpick.fetch.store import CHUNK, digest_of, entry, impostor, locate, require_room, writing
+from tfpick.fetch.store import CHUNK, digest_of, entry, impostor, locate, read_at, require_room, writing
 from tfpick.network import Network
 
 if TYPE_CHECKING:
@@ -44,9 +44,8 @@ class Download(NamedTuple):
     def peek(self, offset: int, length: int) -> bytes:
         """What has arrived there so far."""
         for path in (self.partial, self.target):
-            with _in_use, suppress(FileNotFoundError), path.open("rb") as file:
-                file.seek(offset)
-                return file.read(length)
+            with _in_use, suppress(FileNotFoundError):
+                return read_at(path, offset, length)
         return b""
 
     def is_in(self, path: Path) -> bool:

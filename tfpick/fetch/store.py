@@ -64,6 +64,12 @@ def digest_of(path: Path, kind: str = "sha256") -> str:
     return f"{kind}:{hasher.hexdigest()}"
 
 
+def read_at(path: Path, offset: int, length: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(offset)
+        return file.read(length)
+
+
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
     """Create an entry's folder, and keep other processes out of it."""

@@ -4,7 +4,7 @@ import logging
 import re
 import shutil
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -102,15 +102,15 @@ def _unpack_on_arrival(
     from tfpick.fetch.arriving import Arriving
 
     wheel, archive = None, Arriving(network, downloads)
-    with archive:
+    with archive, ExitStack() as unless_borne_out:
         volumes = archive.volumes()
         with suppress(InputError):  # it takes all the parts to say what is wrong
             wheel = _unpack(volumes, folder, checked=checked)
-        if archive.bears_out(volumes):
-            return wheel
-    if wheel:
-        wheel.unlink()
-    return None
+            unless_borne_out.callback(wheel.unlink)
+        if not archive.bears_out(volumes):
+            return None
+        unless_borne_out.pop_all()
+    return wheel
 
 
 def _cached(identity: Sequence[object], make: Callable[[Path], Path]) -> LocalWheel:
