@@ -78,6 +78,11 @@ def test_a_version_typed_as_a_number_keeps_its_zeros(read):
     assert (machine.pythons, machine.driver) == ((Python("3.10", bits=64),), "432.00")
 
 
+def test_null_is_the_default_where_it_cannot_mean_none(read):
+    machine = read({"os": {"wsl": None}, "cpu": None, "gpus": [{"name": None}], "driver": None})
+    assert machine == Machine(name="desk", gpus=(Gpu(),), driver=None)
+
+
 def test_a_slip_in_a_field_name_is_pointed_out(read, caplog):
     assert read({"format": 1, "gpu": [{"name": "T4"}]}).gpus is UNSET
     assert "did you mean `gpus`" in caplog.text

@@ -98,6 +98,7 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
     "kind": str.lower,
     "lacks": str.lower,
 }
+_NEVER_NULL = ("name", "wsl", "emulated", "private", "lacks", "os", "cpu")  # so null is their default
 _VERSIONS = ("version", "driver", "vc_runtime", "compute_capability")
 
 
@@ -107,7 +108,9 @@ def _respell(value: object, field: str = "") -> object:
         return {re.sub(r"[-_.]+", "-", name): _respell(version, "version") for name, version in value.items()}
     if isinstance(value, dict):
         return {
-            name: _respell(_listed(item) if name == "flags" else item, name) for name, item in value.items()
+            name: _respell(_listed(item) if name == "flags" else item, name)
+            for name, item in value.items()
+            if item is not None or name not in _NEVER_NULL
         }
     if isinstance(value, list):
         return [_respell(item, field) for item in value]

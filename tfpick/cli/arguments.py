@@ -181,4 +181,4 @@ def day(text: str) -> date:
         year, month, last = (*map(int, text.split("-")), 0, 0)[:3]
         return date(year, month or 12, last or calendar.monthrange(year, month or 12)[1])
     except (ValueError, OverflowError):
-        raise InputError(f"{text!r} is not a date like 2019-04-30, 2019-04 or 2019.") from None
+        raise InputError(f"as-of: {text!r} is not a date like 2019-04-30, 2019-04 or 2019.") from None

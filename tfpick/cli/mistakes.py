@@ -36,14 +36,9 @@ def usage_hint(words: Sequence[str], options: Mapping[str, Sequence[str]]) -> st
 def check_venv_name(args: Namespace) -> None:
     """Refuse to name a new venv after what was meant as a release, a package or a file."""
     name = args.venv
-    if name and "://" in name:
-        raise InputError(
-            f"{name} stands where the venv's folder goes.", hint="Did you mean --wheel or --with?"
-        )
     if name and not os.path.isdir(name) and (option := _option_for(name, args)):
-        folder = (
-            "" if os.path.exists(name) else f" For a new venv of that name, write {os.path.join('.', name)}"
-        )
+        could_be_folder = not os.path.exists(name) and "://" not in name
+        folder = f" For a new venv of that name, write {os.path.join('.', name)}" if could_be_folder else ""
         raise InputError(
             f"{name} stands where the venv's folder goes.", hint=f"Did you mean {option}?{folder}"
         )
@@ -52,12 +47,15 @@ def check_venv_name(args: Namespace) -> None:
 def _option_for(name: str, args: Namespace) -> str | None:
     import compat_matrix
 
-    base, matrix = os.path.basename(name).lower(), compat_matrix.load()
+    base = os.path.basename(name).lower()
+    if "://" in name:
+        return "--wheel or --with"
     if base != name.lower() and not os.path.exists(name):
         return None
     for pattern, option in _FILE_OPTIONS.items():
         if re.fullmatch(pattern, base):
             return f"{option} {name}"
+    matrix = compat_matrix.load()
     package, spec = re.findall(r"([^<>=!~\[]*)(.*)", base, re.DOTALL)[0]
     if package in matrix.names or re.fullmatch(r"v?[12]\.(\d+|x)(\.\w+)?", package) or (spec and not package):
         release = spec.removeprefix("==") if package in matrix.names else name

@@ -19,13 +19,14 @@ def with_earlier(request: Request, folder: Path, *, common: bool) -> Request:
     """Packages add up. What selects the build is taken from the last run that selected one."""
     if not (earlier := BundleFolder(folder).request):
         return request
+    asked = to_keep(request)
     earlier = replace(earlier, packages=_present(earlier.packages))
     if common and re.fullmatch(r"\d+\.\d+\.\d+", earlier.tensorflow or ""):  # it may have to step back
         earlier = replace(earlier, tensorflow=f"<={earlier.tensorflow}")
     for file in earlier.files:
         if not request.files and not os.path.exists(file):
             raise InputError(f"The bundle was made with -r {file}, which is gone.", hint="Give -r again.")
-        if request.files and file not in to_keep(request).files:
+        if request.files and file not in asked.files:
             log.warning("The packages of %s are no longer part of the bundle's request.", file)
     selects = replace(request, packages=(), overrides=(), kernel=None) != Request()
     joined = replace(
@@ -35,8 +36,8 @@ def with_earlier(request: Request, folder: Path, *, common: bool) -> Request:
         files=request.files or earlier.files,
         kernel=request.kernel or earlier.kernel,
     )
-    if to_keep(joined) != to_keep(request):
-        shown = to_keep(joined).command(windows=os.name == "nt").removeprefix("tfpick install ")
+    if (whole := to_keep(joined)) != asked:
+        shown = whole.command(windows=os.name == "nt").removeprefix("tfpick install ")
         log.info("With what the bundle was made for, the request is: %s", shown)
     return joined
 
