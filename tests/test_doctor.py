@@ -145,6 +145,15 @@ def test_lost_files_are_named(site):
     assert (finding.cause, finding.evidence) == ("half-removed-install", ("Missing: tensorflow/ops.py",))
 
 
+def test_a_library_that_is_cut_short_is_named(site):
+    put_tensorflow(site, "from . import _core")
+    (site / "tensorflow/_core.so").write_bytes(b"\x7fELF")
+    with next(site.glob("tensorflow*/RECORD")).open("a") as record:
+        record.write("\ntensorflow/_core.so,,4096\n")
+    (finding,) = api.doctor().findings
+    assert (finding.cause, finding.evidence) == ("half-removed-install", ("Cut short: tensorflow/_core.so",))
+
+
 def test_what_an_interrupted_pip_leaves_tells_the_release(site):
     (site / "~ensorflow").mkdir()
     (site / f"~ensorflow-{RELEASE}.dist-info").mkdir()

@@ -209,6 +209,36 @@ def test_a_file_damaged_in_one_venv_does_not_reach_the_next(tmp_path):
     assert trained_with(tmp_path / "two") == "1.5.0"
 
 
+def test_an_edit_in_one_venv_reaches_no_other(old, tmp_path):
+    one, two = tmp_path / "one", tmp_path / "two"
+    tfpick("install", one, *OLD)
+    site = next(one.glob("lib/*/site-packages")).relative_to(one)
+    names = ["tensorflow_core/python/ops/nn.py", "keras_preprocessing/text.py", "numpy/version.py"]
+    for name in names:
+        with (one / site / name).open("a") as file:
+            file.write("# edited")
+    tfpick("install", two, *OLD)
+    assert not any("# edited" in (venv / site / name).read_text() for venv in (old, two) for name in names)
+
+
+def test_a_library_that_is_cut_short_is_replaced(old, tmp_path):
+    tfpick("install", two := tmp_path / "two", *OLD)
+    library = next(two.glob("lib/*/site-packages/numpy/core/_multiarray_umath*.so"))
+    whole = library.read_bytes()
+    library.unlink()
+    library.write_bytes(whole[: len(whole) // 2])
+    assert answer("install", two)["changed"] and library.read_bytes() == whole
+
+
+def test_a_second_venv_compiles_nothing_again(old, tmp_path):
+    """Python would replace bytecode that did not fit."""
+    tfpick("install", tmp_path / "one", *OLD)
+    tfpick("install", tmp_path / "two", *OLD)
+    for name in ("tensorflow_core/python/ops/__pycache__/nn_ops.*", "numpy/__pycache__/version.*"):
+        first, second = (next(tmp_path.glob(f"{venv}/lib/*/*/{name}")) for venv in ("one", "two"))
+        assert first.stat().st_mtime_ns == second.stat().st_mtime_ns
+
+
 def test_a_damaged_header_does_not_reach_the_next_venv(old, tmp_path):
     tfpick("install", tmp_path / "one", *OLD)
     header = next(tmp_path.glob("one/lib/*/site-packages/*/include/tensorflow/core/public/version.h"))

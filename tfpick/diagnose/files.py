@@ -29,13 +29,14 @@ def mixed(found: Iterable[Distribution]) -> Iterator[Reason]:
 
 
 def lost(env: Environment, holder: Distribution, build: Build) -> Iterator[Reason]:
-    """Files of TensorFlow or of what it needs that are gone. conda leaves out some on purpose."""
+    """What TensorFlow and the packages that it needs have lost. conda leaves out some files on purpose."""
     needs = [split(line)[0] for line in holder.requires(build)]
     needed = [env.installed[name] for name in sorted(packages.needed_by(needs, env.installed, build))]
     for one in [holder, *needed]:
-        gone = [file for file in one.missing_files() if not file.startswith("..")]  # scripts are shared
+        gone = [file for file in one.lost_files() if not file.startswith("..")]  # scripts are shared
         if gone and not is_from_conda(one):
-            evidence = f"Missing: {gone[0]}" + (f", and {len(gone) - 1} more" if gone[1:] else "")
+            how = "Cut short" if (one.folder.parent / gone[0]).exists() else "Missing"
+            evidence = f"{how}: {gone[0]}" + (f", and {len(gone) - 1} more" if gone[1:] else "")
             cause = "half-removed-install" if one is holder else "dependency-damaged"
             facts = {"found": _label(one), "name": one.name, "version": one.version}
             yield Reason(cause, facts, evidence=(evidence,))

@@ -56,7 +56,7 @@ def changes(found: Diagnosis, plan: Plan, *, afresh: bool) -> Iterator[str]:
     have, want = [f"{one.name} {one.version}" for one in found.holders], f"{build.package} {build.version}"
     if have != [want]:
         yield f"replace {' and '.join(have) or 'what is left of TensorFlow'} with {want}"
-    elif afresh or found.holders[0].missing_files():
+    elif afresh or found.holders[0].lost_files():
         yield f"reinstall {want}"
 
     for name, new in sorted(plan.resolved.items()):
@@ -64,7 +64,7 @@ def changes(found: Diagnosis, plan: Plan, *, afresh: bool) -> Iterator[str]:
             yield f"add {name} {new}".rstrip()
         elif new and canonicalize_version(installed[name].version) != canonicalize_version(new):
             yield f"change {name} from {installed[name].version} to {new}"
-        elif installed[name].missing_files():
+        elif installed[name].lost_files():
             yield f"reinstall {name} {new}"
     record = read_record(found.env.venv)
     for name in record.brought if record else ():

@@ -12,6 +12,7 @@ from tfpick.env.bytecode import Bytecode
 from tfpick.env.change import Change
 from tfpick.env.installer import uv_can_ask, uv_can_target
 from tfpick.env.options import Installer, Options
+from tfpick.env.private import unsharing
 from tfpick.env.record import Record, read_record, write_record
 from tfpick.env.sources import local_wheel
 from tfpick.env.transaction import transaction
@@ -62,10 +63,11 @@ def attempt(
         ):
             if venv.exists != bool(s.venv):
                 raise TfpickError(f"{venv.path} has just been changed.", cause="venv-busy", hint="Try again.")
-            record = _record(s, option, change.apply(beside, bytecode))
+            changed = change.apply(beside, bytecode)
+            record = _record(s, option, changed.versions)
             lock = beside.start(lambda: fixed.lock if fixed else _lock(change, record.packages))
             log.info("Verifying: import, a training step, save and reload")
-            with bytecode.first_import():
+            with unsharing(changed.by_installer, beside), bytecode.first_import():
                 verification = verify(venv.python, option.device, resolution.requested)
             if not verification.ok:
                 raise VerificationFailed(verification, _hint(plan, resolution, verification))

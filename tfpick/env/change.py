@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -36,6 +37,11 @@ log = logging.getLogger("tfpick")
 _SATELLITES = {"tensorflow-estimator", "tensorflow-metal", "tensorboard"}
 
 
+class Changed(NamedTuple):
+    versions: dict[str, str]  # of everything that the venv has now
+    by_installer: list[Distribution]  # what uv or pip has just put there
+
+
 class Change(Struct, frozen=True):
     venv: Venv
     s: Situation
@@ -51,12 +57,12 @@ class Change(Struct, frozen=True):
     def site_packages(self) -> Path:
         return self.venv.site_packages(self.option.build.python)
 
-    def apply(self, beside: Background, bytecode: Bytecode) -> dict[str, str]:
-        """Make the change, and return the version of everything that is installed afterwards."""
+    def apply(self, beside: Background, bytecode: Bytecode) -> Changed:
         if not self.venv.exists:
             self._create_venv()
         build, matrix = self.option.build, self.s.matrix
         in_place = self._clear()
+        staying = set(self.site_packages.glob("*-info"))
         if self.installer == "pip":
             self._provide_pip()
         if build.prefix:
@@ -75,9 +81,11 @@ class Change(Struct, frozen=True):
         packages.forget_tokens(self.site_packages)
         mend_commands(self.venv.scripts, build.python)
         self._expose_libraries()
-        installed = packages.versions_of(packages.read_distributions(self.site_packages))
-        guard.protect(self.venv, guard.constraints(build, installed, self.option.pins, matrix))
-        return installed
+        installed = packages.read_distributions(self.site_packages)
+        versions = packages.versions_of(installed)
+        guard.protect(self.venv, guard.constraints(build, versions, self.option.pins, matrix))
+        new = [one for one in installed.values() if one.folder not in staying and one.name != build.package]
+        return Changed(versions, new)
 
     def _create_venv(self) -> None:
         python = self.option.python
@@ -96,7 +104,7 @@ class Change(Struct, frozen=True):
         """Remove what is in the way or damaged, and say whether the chosen build is in place."""
         names, installed = self.s.matrix.names, packages.read_distributions(self.site_packages)
         ours = [one for one in installed.values() if one.name in {*names, *self.resolution.versions}]
-        unwanted = {one.name for one in ours if one.missing_files()}
+        unwanted = {one.name for one in ours if one.lost_files()}
         unwanted |= set(self.before.brought if self.before else ()) - self.resolution.versions.keys()
         holders = packages.holding_code(self.site_packages, names)
         in_place = not self.reinstall and not unwanted & names and self._is_chosen(holders)

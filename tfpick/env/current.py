@@ -59,7 +59,7 @@ def is_as_verified(venv: Venv, build: Build, record: Record | None) -> bool:
     """Whether nothing has been added, changed or lost since tfpick saw the venv train."""
     installed = packages.read_distributions(venv.site_packages(build.python))
     unchanged = record is not None and record.packages == packages.versions_of(installed)
-    return unchanged and not any(one.missing_files() for one in installed.values())
+    return unchanged and not any(one.lost_files() for one in installed.values())
 
 
 def digests(build: Build) -> tuple[str, ...]:

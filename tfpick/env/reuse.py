@@ -1,6 +1,6 @@
 """Files that one venv has and the next can share, kept in the cache as hard links.
 
-Editing a file in a venv would change the cache's too, so each is checked by its size and time before use.
+An edit in the first venv changes the cache's file too, so each is checked by its size and time before use.
 """
 
 import os
@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from tfpick.background import go_on
+from tfpick.env.private import is_editable
 from tfpick.env.venv import below, unlimited
 from tfpick.folders import links_stay_private
 
@@ -51,7 +52,11 @@ def intact(entry: Path) -> list[str] | None:
 
 
 def share(entry: Path, site_packages: Path, names: Iterable[str]) -> None:
-    place = _copy if links_stay_private() else _link_or_copy
+    copy_all = links_stay_private()
+
+    def place(old: str, new: str) -> None:
+        (_copy if copy_all or is_editable(old) else _link_or_copy)(old, new)
+
     _place(unlimited(entry / "files"), unlimited(site_packages), list(names), place)
 
 

@@ -37,7 +37,8 @@ TENSORFLOW = {
     ),
     "half-removed-install": Words(
         (
-            "Some of the files of {found} are gone, as when a package that shared its folder is uninstalled.",
+            "Some of the files of {found} are gone or cut short, as when a package that shared its folder "
+            "is uninstalled, or the disk fills.",
             "Some of TensorFlow's files are gone, as when a package that shared its folder is uninstalled.",
         ),
         "Run `tfpick doctor --fix`, or uninstall TensorFlow, delete what is left of its folder, "
@@ -101,7 +102,7 @@ OTHERS = {
     ),
     "dependency-damaged": Words(
         (
-            "Some of the files of {name} {version}, which {build} needs, are gone.",
+            "Some of the files of {name} {version}, which {build} needs, are gone or cut short.",
             "A package that {build} needs has lost some of its files.",
         ),
         (
