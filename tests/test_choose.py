@@ -103,7 +103,7 @@ def test_an_old_wheel_needs_a_newer_glibc_than_its_tag_says():
         case("no gpu", machine(LINUX, "3.12.1"), "tfpick install", "no-gpu", device="gpu"),
         case("python", machine(LINUX, "3.13.0"), "tfpick install --tensorflow 1.15", "python-too-new", tensorflow="1.15", python="3.13"),
         case("venv", machine(LINUX, VENV_39), "tfpick install .venv-new --tensorflow 1.15", "python-too-new", tensorflow="1.15"),
-        case("venv python", machine(LINUX, VENV_39, "3.11.1"), "tfpick install", "venv-keeps-python", python="3.11"),
+        case("venv python", machine(LINUX, VENV_39, "3.11.1"), "tfpick install .venv-new --python 3.11", "venv-keeps-python", python="3.11"),
         case("no release", machine(LINUX, "3.7.1"), "tfpick install --tensorflow 1.15.5", "no-such-release", tensorflow="1.16"),
         case("intel mac", machine(MACOS, "3.11.1"), "tfpick install --tensorflow 2.16.2", "intel-mac-unsupported", tensorflow="2.18"),
         case("pin", machine(LINUX, "3.9.1"), "tfpick install --tensorflow 2.10 --with numpy==2.0.1 --override numpy==1.26.4", "numpy-too-new", tensorflow="2.10", packages=("numpy==2.0.1",)),

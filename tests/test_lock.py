@@ -65,6 +65,7 @@ def test_a_request_for_what_it_lacks_is_refused(tmp_path, asked):
     profile = save_profiles(tmp_path, "laptop") / "laptop.json"
     (finding, *_) = answer("plan", "--lock", LOCK, "--machine", profile, asked, code=3)["findings"]
     assert finding["cause"] == "lock-does-not-fit" and "bundle" not in json.dumps(finding)
+    assert "this machine is" not in json.dumps(finding)
 
 
 def test_a_lock_for_the_cpu_stays_on_the_cpu(tmp_path):

@@ -123,9 +123,8 @@ def builds(rows: Sequence["Row"]) -> Iterator[str]:
         here = ", ".join(row.runs_on) or f"no: {row.cause}"
         return row.version, row.package, kind, " ".join(row.pythons), cuda, here
 
-    yield from table(
-        [("Release", "Package", "Build", "Python", "CUDA / cuDNN", "Runs here"), *map(cells, rows)]
-    )
+    heading = ("Release", "Package", "Build", "Python", "CUDA / cuDNN", "Runs here")
+    yield from table([heading, *map(cells, rows)]) if rows else ["No build for this platform matches."]
 
 
 def survey(found: "Survey") -> Iterator[str]:

@@ -1,12 +1,15 @@
 """A venv as a Jupyter kernel."""
 
 import json
+import logging
 from pathlib import Path
 
 from tfpick import process
 from tfpick.env.venv import Venv, replace_file
 from tfpick.errors import TfpickError
 from tfpick.folders import is_admin
+
+log = logging.getLogger("tfpick")
 
 _ASK = """import json
 from jupyter_core.paths import *
@@ -24,6 +27,10 @@ def register(venv: Venv, name: str, *, dry_run: bool = False) -> bool:
     command = [str(venv.python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     spec = json.dumps({"argv": command, "display_name": name, "language": "python"}, indent=1).encode()
     changed = not file.exists() or file.read_bytes() != spec
+    if changed:
+        log.info(
+            "The Jupyter kernel in %s %s run this venv.", file.parent, "does not yet" if dry_run else "will"
+        )
     if changed and not dry_run:
         replace_file(file, spec)
     return changed

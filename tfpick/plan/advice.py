@@ -61,7 +61,11 @@ def about_failure(s: Situation, ranked: list[Option]) -> Iterator[Finding]:
                 }
             )
         )
-        problem = f"It holds TensorFlow {held}, and this machine is {s.platform}."
+        asked = s.builds and (s.release_spec(s.builds[0]) or "another build")
+        problem = f"It holds TensorFlow {held}, and "
+        problem += (
+            f"the request, with its settings, is for {asked}." if asked else f"this machine is {s.platform}."
+        )
         cause = "lock-does-not-fit" if s.request.lock else "not-in-bundle"
         yield Reason(cause, {"build": "a build for this machine and request"}, evidence=(problem,)).finding()
     else:

@@ -52,6 +52,8 @@ def read_goal(request: Request, matrix: Matrix, venv: Path | None = None) -> Goa
         goal = replace(goal, manager=manager(venv.parent))
     if request.files and not request.as_of:
         goal = replace(goal, last_change=last_change([Path(file) for file in request.files]))
+    if request.python and (undotted := re.fullmatch(r"3([0-9]{1,2})", request.python)):
+        raise InputError(f"There is no Python {request.python}.", hint=f"Did you mean 3.{undotted[1]}?")
     if request.python and _DOTTED.fullmatch(request.python):
         goal = replace(goal, python_spec=_version_spec(request.python))
     elif request.python:
@@ -75,7 +77,7 @@ def override(wants: Wants, specs: tuple[str, ...], matrix: Matrix) -> Wants:
 def _release(text: str | None) -> str:
     if not text:
         return ""
-    spec = re.sub(r"^(tensorflow[a-z_-]*|v)\s*", "", text.strip().lower()).replace(".x", ".*")
+    spec = re.sub(r"^(tensorflow[a-z_-]*|v|=(?=[0-9]))\s*", "", text.strip().lower()).replace(".x", ".*")
     if spec in ("", "latest"):
         return ""
     if spec[0].isdigit():

@@ -19,9 +19,10 @@ def nearest_request(s: Situation, ranked: list[Option]) -> Request | None:
     """Changes that keep the release are tried before those that do not."""
     blocked = advice.closest(ranked)
     keeping: list[Change] = [
+        *([_new_venv] if rules.venv_suits_request(s) else []),  # another Python was asked for
         *([_any_python] if s.request.python else []),
         *([_any_device] if s.request.device == "gpu" else []),
-        *([_new_venv] if s.venv else []),
+        *([_new_venv] if s.venv and not rules.venv_suits_request(s) else []),
         *([lambda s: _our_pins(s, blocked)] if blocked and rules.pins_agree(s, blocked.build) else []),
     ]
     subsets = [subset for size in range(len(keeping) + 1) for subset in combinations(keeping, size)]

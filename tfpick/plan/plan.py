@@ -66,6 +66,7 @@ class Plan(Struct, frozen=True):
         rejected = dict.fromkeys(
             (option.build.package, option.build.version, option.build.source, option.rejections[0].cause)
             for option in ahead
+            if option.rejections  # with a name that the index lacks, none has any
         )
         return {
             "format": 1,
