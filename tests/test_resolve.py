@@ -167,6 +167,7 @@ def test_the_nearest_request_also_mends_what_only_the_index_can_show(index, reso
 def test_a_misspelt_name_is_reported_at_once(resolve):
     plan, _ = resolve("pandsa")
     assert said(plan, "package-not-found") == "requirements.txt:1: the package index has no pandsa."
+    assert plan.to_json()["findings"][0]["cause"] == "package-not-found"
 
 
 def test_as_of_holds_back_the_users_packages_and_not_ours(index, resolve):
@@ -256,6 +257,17 @@ def test_a_compiled_package_moves_when_numpy_must_change_its_major_version(index
     plan, resolution = resolve(venv=venv, tensorflow=">=2.22")
     assert "The venv's grids changes from 1.0 to 2.0" in said(plan, "package-moved")
     assert "pure" not in resolution.versions
+
+
+def test_a_package_that_was_compiled_for_numpy_2_stays(index, resolve, tmp_path):
+    for version in ("1.0", "2.0"):
+        index.add("grids", version, "numpy")
+    venv = venv_with(tmp_path, ("grids", "1.0", ["numpy"]), ("numpy", "1.26.4"))
+    info = next(venv.path.rglob("grids-*-info"))
+    (info / "RECORD").write_text("core.so,,\n")
+    (info.parent / "core.so").write_bytes(b"numpy._core._multiarray_umath\0_ARRAY_API\0")
+    _, resolution = resolve(venv=venv, tensorflow=">=2.22")
+    assert "grids" not in resolution.versions and resolution.requested == ("grids",)
 
 
 def test_the_users_own_package_is_never_replaced_from_the_index(index, resolve, tmp_path):

@@ -1,5 +1,8 @@
 """What the resolver is given: TensorFlow's needs, the user's lines, and what the venv has."""
 
+from contextlib import suppress
+from mmap import ACCESS_READ, mmap
+
 from msgspec import Struct
 
 from tfpick.env import guard
@@ -108,6 +111,19 @@ def _same_major(distribution: Distribution) -> str:
     return f"<{numbers(distribution.version)[0] + 1}"
 
 
+def _suits_either_numpy(distribution: Distribution) -> bool:
+    """A module that was compiled against NumPy 2 looks for its new core, and runs with NumPy 1 too."""
+    for file in (file for file in distribution.files() if file.endswith((".so", ".pyd"))):
+        with (
+            suppress(OSError, ValueError),
+            (distribution.folder.parent / file).open("rb") as module,
+            mmap(module.fileno(), 0, access=ACCESS_READ) as content,
+        ):
+            if content.find(b"_ARRAY_API") >= 0:
+                return content.find(b"numpy._core") >= 0
+    return False
+
+
 def _resident(
     s: Situation, option: Option, name: str, installed: dict[str, Distribution], limits: list[str]
 ) -> Resident:
@@ -118,6 +134,7 @@ def _resident(
     claims = [(name, f"=={one.version}"), *declared]
     if any(file.endswith(_GENERATED) for file in one.files()):
         fragile = {other for other, _ in declared} & installed.keys() & set(s.matrix.fragile)
+        fragile -= {"numpy"} if "numpy" in fragile and _suits_either_numpy(one) else set()
         claims += [(other, _same_major(installed[other])) for other in fragile]
     clashes = any(
         not compatible(spec, bound)
