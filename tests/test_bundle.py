@@ -264,6 +264,9 @@ class TestOneBundleForTwoMachines:
         result = json.loads(offline(bundle, scratch, *bed, *install).stdout)
         assert (result["changed"], result["verified"], result["choice"]["source"]) == (True, True, source)
         assert not json.loads(offline(bundle, scratch, *bed, *install).stdout)["changed"]
+        if source == "official":
+            shutil.rmtree(next(scratch.glob("my env/lib/*/site-packages/keras")))
+            offline(bundle, scratch, "sh", bundle / "tfpick.sh", "doctor", "my env", "--fix", "--yes")
         shutil.rmtree(scratch / "cache")
         trained = offline(bundle, scratch, *bed, scratch / "my env/bin/python", ROOT / "scripts/train.py")
         assert trained.stdout.split()[-1] == result["choice"]["version"]

@@ -76,6 +76,10 @@ def test_list_says_what_runs(profile):
         (["plan", "--tensorflow", "1.15", "--python", "3.11"], 3, "Leave out --python"),
         (["plan", "--tensorflow", "2.10", "--with", "tensorflow==1.14"], 3, "==1.14 (--with"),
         (["plan", "--kernel", "Deep Learning"], 2, "cannot name a kernel"),
+        (["plan", "--python", "310"], 2, "Did you mean 3.10?"),
+        (["plan", "--tensorflow==2.15"], 0, "TensorFlow 2.15.1"),
+        (["list", "--tensorflow", "1.99"], 0, "No build for this platform matches"),
+        (["install", "--relock", "--lock", "pylock.toml"], 2, "does not go with --lock"),
         (["plan", "--common"], 2, "--common needs --machine"),
         (["install", "2.15"], 2, "--tensorflow 2.15?"),
         (["install", "tensorflow==2.15"], 2, "--tensorflow 2.15?"),
@@ -144,6 +148,13 @@ def test_an_old_projects_file_and_code_are_pointed_out(tmp_path):
 def test_the_api_refuses_a_request_of_the_wrong_types(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):
         api.plan(Request(**wrong), machine(LINUX, "3.11.7"))
+
+
+def test_the_api_refuses_a_path_for_a_machine_and_bytes_for_a_log():
+    with pytest.raises(InputError, match="no Machine"):
+        api.plan(Request(), "profile.json")
+    with pytest.raises(InputError, match="must be text"):
+        api.explain(b"Illegal instruction")
 
 
 def test_the_api_takes_lists_paths_and_dates_as_people_write_them(tmp_path, profile):

@@ -221,6 +221,32 @@ def test_an_edit_in_one_venv_reaches_no_other(old, tmp_path):
     assert not any("# edited" in (venv / site / name).read_text() for venv in (old, two) for name in names)
 
 
+@pytest.mark.parametrize("name", ["tensorflow_core/python/ops/nn.py", "numpy/version.py"])
+def test_an_edit_that_breaks_a_venv_is_named_and_replaced_only_by_consent(old, tmp_path, name):
+    tfpick("install", tmp_path / "env", *OLD)
+    file = next(tmp_path.glob(f"env/lib/*/site-packages/{name}"))
+    file.write_text(edited := file.read_text() + "\noops(")
+    error = answer("install", tmp_path / "env", code=1)["error"]
+    assert (error["cause"], file.read_text()) == ("file-edited", edited) and name in error["fix"]
+    (finding,) = answer("doctor", tmp_path / "env", code=1)["findings"]
+    assert finding["cause"] == "file-edited" and str(file) in finding["message"]
+    assert answer("doctor", tmp_path / "env", "--fix", "--yes")["changed"] and "oops" not in file.read_text()
+
+
+def test_the_stand_in_comes_back_and_the_lock_can_catch_up(tmp_path):
+    venv = tmp_path / "env"
+    tfpick("install", venv, "--tensorflow", "2.1", "--python", "3.7", "--cpu")
+    assert "tensorflow-cpu" in (before := packages_in(venv))
+    run(venv / "bin/pip", "uninstall", "--yes", "tensorflow")
+    assert answer("install", venv)["changed"] and packages_in(venv) == before
+
+    run(venv / "bin/pip", "install", "tqdm==4.60.0")
+    assert "lacks your changes to tqdm" in tfpick("install", venv).stderr
+    tfpick("install", venv, "--relock")
+    assert "tqdm-4.60.0" in (venv / "pylock.toml").read_text()
+    assert packages_in(venv) == before | {"tqdm": "4.60.0"}
+
+
 def test_a_library_that_is_cut_short_is_replaced(old, tmp_path):
     tfpick("install", two := tmp_path / "two", *OLD)
     library = next(two.glob("lib/*/site-packages/numpy/core/_multiarray_umath*.so"))

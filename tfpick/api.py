@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import replace
 
 from tfpick.detect import detect as probe
+from tfpick.env.record import read_record
 from tfpick.env.transaction import recover
 from tfpick.env.venv import Venv
 from tfpick.errors import InputError
@@ -38,7 +39,7 @@ def detect(venv: str | None = None) -> Machine:
 def plan(request: Request = Request(), machine: Machine | None = None, *, resolve: bool = False) -> Plan:
     """What `install` would do on `machine`, or here. `resolve` uses the network for the user's packages."""
     request = request.checked()
-    target = machine or usable_venv(request.venv)
+    target = _checked(machine) or usable_venv(request.venv)
     made = make_plan(situate(request, target))
     if not resolve:
         return made
@@ -56,6 +57,7 @@ def install(
     confirm: Callable[[str], bool] = lambda question: False,
     announce: Callable[[Plan], None] = lambda plan: None,
     dry_run: bool = False,
+    relock: bool = False,
     repair: bool = False,
 ) -> "Installed":
     """Carry out the plan and verify it. `confirm` is asked before a third party's build is downloaded."""
@@ -66,10 +68,14 @@ def install(
     request = request.checked()
     if installer not in (None, "uv", "pip"):
         raise InputError(f"The installer is uv or pip, not {installer!r}.")
+    if relock and (request.lock or request.bundle):
+        raise InputError("--relock needs the index, so it does not go with --lock or --bundle.")
     venv = usable_venv(request.venv)
+    if relock and not request.device and (record := read_record(venv)):
+        request = replace(request, device="cpu" if record.device == "cpu" else "gpu")
     s = situate(request, venv)
     with _readable_by_all():
-        options = Options(network_for(s.goal, venv), installer, confirm, announce, dry_run, repair)
+        options = Options(network_for(s.goal, venv), installer, confirm, announce, dry_run, repair, relock)
         result = install(venv, s, options)
         if request.kernel and not (dry_run and result.changed):
             registered = kernel.register(venv, request.kernel, dry_run=dry_run)
@@ -81,7 +87,7 @@ def list_builds(machine: Machine | None = None, tensorflow: str | None = None) -
     """The builds for this machine's platform, and whether each runs on it."""
     from tfpick.plan.listing import rows
 
-    return rows(situate(Request(tensorflow=tensorflow).checked(), machine or probe()))
+    return rows(situate(Request(tensorflow=tensorflow).checked(), _checked(machine) or probe()))
 
 
 def survey(profiles: Sequence[str | Path], request: Request = Request(), *, common: bool = False) -> "Survey":
@@ -130,18 +136,29 @@ def doctor(environment: str | None = None) -> "Diagnosis":
     return examine(locate(environment))
 
 
-def repair(diagnosis: "Diagnosis", *, confirm: Callable[[str], bool] = lambda question: False) -> "Repaired":
-    """Mend what can be mended in a venv, once `confirm` agrees to the changes that it is shown."""
+def repair(
+    diagnosis: "Diagnosis",
+    *,
+    confirm: Callable[[str], bool] = lambda question: False,
+    bundle: str | None = None,
+) -> "Repaired":
+    """Mend a venv, once `confirm` agrees to the changes that it is shown; from `bundle`, if that can."""
     from tfpick.diagnose.repair import repair
 
-    return repair(diagnosis, install, confirm)
+    def mend(request: Request, **options: Any) -> "Installed":
+        bundled = replace(request, bundle=bundle)
+        return install(bundled if bundle and plan(bundled).choice else request, **options)
+
+    return repair(diagnosis, mend, confirm)
 
 
 def explain(log: str, machine: Machine | None = None) -> "list[Finding]":
     """The likely causes of the error in `log`, on `machine` or here."""
     from tfpick.diagnose.explain import explain
 
-    return explain(log, machine or detect())
+    if not isinstance(log, str):
+        raise InputError(f"The log must be text, not {type(log).__name__}.")
+    return explain(log, _checked(machine) or detect())
 
 
 def clean(*, dry_run: bool = False) -> "list[Item]":
@@ -152,6 +169,12 @@ def clean(*, dry_run: bool = False) -> "list[Item]":
     if not dry_run:
         free(item for item in items if not item.used_by)
     return items
+
+
+def _checked(machine: Machine | None) -> Machine | None:
+    if not isinstance(machine, Machine | None):
+        raise InputError(f"{machine!r} is no Machine.", hint="`tfpick.profile.read_profile` reads a profile.")
+    return machine
 
 
 @contextmanager

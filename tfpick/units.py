@@ -1,7 +1,13 @@
 """Figures as people read them."""
 
+from collections.abc import Sequence
+
 
 def size(count: int | None) -> str:
     if count is None:
         return "size unknown"
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{max(round(count / 1e6), 1)} MB"
+
+
+def some(names: Sequence[str]) -> str:
+    return names[0] + (f", and {len(names) - 1} more" if names[1:] else "")

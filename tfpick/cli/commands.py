@@ -61,7 +61,12 @@ def install(args: Namespace) -> Result:
 
     try:
         result = api.install(
-            request, installer=args.installer, confirm=asker(args), announce=announce, dry_run=args.check
+            request,
+            installer=args.installer,
+            confirm=asker(args),
+            announce=announce,
+            dry_run=args.check,
+            relock=args.relock,
         )
     except NothingFits as error:
         blocked = error.plan

@@ -19,16 +19,19 @@ from tfpick.settings import read_settings
 def doctor(args: Namespace) -> Result:
     if args.fix and args.report:
         raise InputError("--fix and --report do not go together.", hint="Take the report first.")
-    found = api.doctor(args.venv or read_settings(Path.cwd()).get("venv"))
+    settings = read_settings(Path.cwd()) if args.fix or not args.venv else {}
+    found = api.doctor(args.venv or settings.get("venv"))
     if args.report:
         from tfpick.diagnose.bug_report import anonymous_finding, markdown
 
         text = markdown(found)
         return _result([text], [anonymous_finding(one) for one in found.findings], report=text)
-    return _fix(args, found) if args.fix else _result(_in_words(found), found.findings)
+    if args.fix:
+        return _fix(args, found, settings.get("bundle"))
+    return _result(_in_words(found), found.findings)
 
 
-def _fix(args: Namespace, found: Diagnosis) -> Result:
+def _fix(args: Namespace, found: Diagnosis, bundle: str | None) -> Result:
     lines, ask = _in_words(found), asker(args)
     unsaid = [*lines, ""]
 
@@ -40,7 +43,7 @@ def _fix(args: Namespace, found: Diagnosis) -> Result:
         return ask(last)
 
     try:
-        repaired = api.repair(found, confirm=confirm)
+        repaired = api.repair(found, confirm=confirm, bundle=bundle)
     except NeedsConsent as refusal:
         said = [str(refusal), f"hint: {refusal.hint}"]
         return _result(said, found.findings, changed=False)._replace(code=refusal.exit_code)

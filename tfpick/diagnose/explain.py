@@ -43,8 +43,11 @@ class _Told(NamedTuple):
     confirmed: bool  # whether the machine bears out the first
 
 
-def explain(log: str, machine: Machine | None) -> list[Finding]:
-    """At most three causes, the likeliest first. An error that no signature knows gets none."""
+def explain(log: str, machine: Machine | None, *, is_current: bool = False) -> list[Finding]:
+    """At most three causes, the likeliest first. An error that no signature knows gets none.
+
+    Unless the log `is_current`, it may show a fault that the machine no longer has.
+    """
     text = read_log(log)
     if not (found := list(matches(text))):
         return []
@@ -57,7 +60,7 @@ def explain(log: str, machine: Machine | None) -> list[Finding]:
     @cache
     def told(kind: Kind) -> list[_Told]:
         of_kind = (match for match in found if match.signature.kind == kind)
-        groups = (_tell(match, judge(match.facts.get("library"))) for match in of_kind)
+        groups = (_tell(match, judge(match.facts.get("library")), is_current) for match in of_kind)
         return list(islice(filter(None, groups), 2 * MOST))
 
     def faults(kind: Kind) -> list[_Told]:
@@ -83,7 +86,7 @@ def explain(log: str, machine: Machine | None) -> list[Finding]:
     return [replace(finding, evidence=evidence) for finding in harmless[:1]]
 
 
-def _tell(match: Match, judge: Judge) -> _Told | None:
+def _tell(match: Match, judge: Judge, is_current: bool) -> _Told | None:
     """A signature's causes, in the order that the machine puts them in."""
     signature, release, facts = match.signature, judge.release, dict(match.facts)
     if signature.systems and judge.family and judge.family not in signature.systems:
@@ -106,7 +109,9 @@ def _tell(match: Match, judge: Judge) -> _Told | None:
     confirmed = [one for one in verdicts(signature.suspects) if one.standing == Standing.CONFIRMED]
     others = [one for one in verdicts(signature.causes) if one not in confirmed]
     ranked = sorted(confirmed + others, key=lambda verdict: verdict.standing)
-    possible = [one for one in ranked if one.standing != Standing.REFUTED] or ranked[:1]
+    possible = [one for one in ranked if one.standing != Standing.REFUTED] or (
+        [] if is_current else ranked[:1]
+    )
     if possible and possible[0].standing == Standing.CONFIRMED and possible[0].reason.cause == "harmless":
         del possible[1:]
     findings = []

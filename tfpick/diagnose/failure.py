@@ -42,7 +42,7 @@ def passed_bounds(env: Environment, s: Situation, build: Build) -> list[Reason]:
 
 
 def read_log(s: Situation, verification: Verification) -> list[Finding]:
-    told = explain(f"{verification.log}\n{verification.problem}", s.machine)
+    told = explain(f"{verification.log}\n{verification.problem}", s.machine, is_current=True)
     return [finding for finding in told if finding.cause not in _RULED_OUT]
 
 
@@ -79,9 +79,14 @@ def _causes(
     if proven and gaps:
         quotes[proven[0].cause] = tuple(line for gap in gaps for line in (gap.message, *gap.evidence))
     reasons = [replace(reason, evidence=quotes.get(reason.cause, ())) for reason in proven]
-    found = [_word(reason, build) for reason in [*reasons, *files.lost(env, holder, build)]]
+    reasons += [*files.lost(env, holder, build)] or files.edited(env, holder, build, verification.log)
+    found = [_word(reason, build) for reason in reasons]
     found = found or gaps or list(told.values()) or [unexplained(build, verification)]
-    others = [] if gaps else [one for one in [*passed_bounds(env, s, build), *lacking] if one not in proven]
+    named = {reason.facts.get("found") for reason in proven}
+    passed = {
+        one.facts["found"]: one for one in passed_bounds(env, s, build) if one.facts["found"] not in named
+    }
+    others = [] if gaps else [*passed.values(), *lacking]
     return [*found, *(_word(reason, build, lead="Also:") for reason in others)]
 
 

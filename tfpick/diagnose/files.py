@@ -7,9 +7,10 @@ from pathlib import Path
 from compat_matrix import Build
 from tfpick.detect.probe import distinct, entries, folders_in, same_file
 from tfpick.diagnose.environment import Environment, is_from_conda
-from tfpick.env import packages
+from tfpick.env import integrity, packages
 from tfpick.env.packages import Distribution
 from tfpick.findings import Reason
+from tfpick.units import some
 from tfpick.versions import split
 
 _NAMED_RELEASE = re.compile(r"nsorflow(?:_[a-z]{3,5})?-([0-9]+\.[0-9]+\.[0-9]+)\.dist-info")
@@ -30,16 +31,31 @@ def mixed(found: Iterable[Distribution]) -> Iterator[Reason]:
 
 def lost(env: Environment, holder: Distribution, build: Build) -> Iterator[Reason]:
     """What TensorFlow and the packages that it needs have lost. conda leaves out some files on purpose."""
-    needs = [split(line)[0] for line in holder.requires(build)]
-    needed = [env.installed[name] for name in sorted(packages.needed_by(needs, env.installed, build))]
-    for one in [holder, *needed]:
-        gone = [file for file in one.lost_files() if not file.startswith("..")]  # scripts are shared
+    for one in _with_needs(env, holder, build):
+        gone = [file for file in integrity.lost(one) if not file.startswith("..")]  # scripts are shared
         if gone and not is_from_conda(one):
             how = "Cut short" if (one.folder.parent / gone[0]).exists() else "Missing"
-            evidence = f"{how}: {gone[0]}" + (f", and {len(gone) - 1} more" if gone[1:] else "")
+            evidence = f"{how}: {some(gone)}"
             cause = "half-removed-install" if one is holder else "dependency-damaged"
             facts = {"found": _label(one), "name": one.name, "version": one.version}
             yield Reason(cause, facts, evidence=(evidence,))
+
+
+def edited(env: Environment, holder: Distribution, build: Build, log: str) -> Iterator[Reason]:
+    """Edited sources that the failure's `log` leads through."""
+    names = {one.name for one in _with_needs(env, holder, build) if not is_from_conda(one)}
+    for file, one in integrity.edited(env.installed.values(), names).items():
+        if f"/{file}" in log.replace("\\", "/"):
+            facts = {"path": str(one.folder.parent / file), "name": one.name, "version": one.version}
+            yield Reason("file-edited", facts)
+
+
+def _with_needs(env: Environment, holder: Distribution, build: Build) -> list[Distribution]:
+    needs = [split(line)[0] for line in holder.requires(build)]
+    return [
+        holder,
+        *(env.installed[name] for name in sorted(packages.needed_by(needs, env.installed, build))),
+    ]
 
 
 def absent(env: Environment, holder: Distribution, build: Build, names: Container[str]) -> list[str]:

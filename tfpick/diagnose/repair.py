@@ -11,6 +11,7 @@ from tfpick.diagnose.diagnosis import Diagnosis
 from tfpick.diagnose.doctor import examine
 from tfpick.diagnose.environment import locate
 from tfpick.diagnose.steps import fix_command, repair_request
+from tfpick.env import integrity
 from tfpick.env.record import read_record
 from tfpick.errors import NeedsConsent
 from tfpick.findings import Finding
@@ -56,15 +57,17 @@ def changes(found: Diagnosis, plan: Plan, *, afresh: bool) -> Iterator[str]:
     have, want = [f"{one.name} {one.version}" for one in found.holders], f"{build.package} {build.version}"
     if have != [want]:
         yield f"replace {' and '.join(have) or 'what is left of TensorFlow'} with {want}"
-    elif afresh or found.holders[0].lost_files():
+    elif afresh or integrity.lost(found.holders[0]):
         yield f"reinstall {want}"
 
+    edits = integrity.edited(installed.values(), plan.resolved) if afresh else {}
+    edited = {one.name for one in edits.values()}
     for name, new in sorted(plan.resolved.items()):
         if name not in installed:
             yield f"add {name} {new}".rstrip()
         elif new and canonicalize_version(installed[name].version) != canonicalize_version(new):
             yield f"change {name} from {installed[name].version} to {new}"
-        elif installed[name].lost_files():
+        elif name in edited or integrity.lost(installed[name]):
             yield f"reinstall {name} {new}"
     record = read_record(found.env.venv)
     for name in record.brought if record else ():

@@ -10,7 +10,7 @@ from msgspec import Struct
 from compat_matrix import CudaSupply
 from tfpick import process
 from tfpick.background import Background
-from tfpick.env import guard, libraries, packages, prefix_users, writers
+from tfpick.env import guard, integrity, libraries, packages, prefix_users, writers
 from tfpick.env.bytecode import Bytecode
 from tfpick.env.commands import mend_commands
 from tfpick.env.current import digests
@@ -51,7 +51,7 @@ class Change(Struct, frozen=True):
     installer: Installer
     network: Network
     before: Record | None
-    reinstall: bool  # replace the venv's TensorFlow even if it is the chosen build
+    reinstall: bool  # replace the venv's TensorFlow even if it is the chosen build, and edited packages
 
     @property
     def site_packages(self) -> Path:
@@ -103,8 +103,10 @@ class Change(Struct, frozen=True):
     def _clear(self) -> bool:
         """Remove what is in the way or damaged, and say whether the chosen build is in place."""
         names, installed = self.s.matrix.names, packages.read_distributions(self.site_packages)
-        ours = [one for one in installed.values() if one.name in {*names, *self.resolution.versions}]
-        unwanted = {one.name for one in ours if one.lost_files()}
+        own = {*names, *self.resolution.versions}
+        unwanted = {one.name for one in installed.values() if one.name in own and integrity.lost(one)}
+        if self.reinstall:
+            unwanted |= {one.name for one in integrity.edited(installed.values(), own).values()}
         unwanted |= set(self.before.brought if self.before else ()) - self.resolution.versions.keys()
         holders = packages.holding_code(self.site_packages, names)
         in_place = not self.reinstall and not unwanted & names and self._is_chosen(holders)

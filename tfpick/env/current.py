@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from compat_matrix import Build
-from tfpick.env import packages
+from tfpick.env import integrity, packages
 from tfpick.env.packages import Distribution
-from tfpick.env.record import Record
+from tfpick.env.record import Record, record_file
 from tfpick.env.venv import Venv
 from tfpick.errors import redact
 from tfpick.plan import rules
@@ -46,6 +46,9 @@ def meets_request(plan: Plan, build: Build, record: Record | None) -> bool:
     return (
         not s.request.upgrade
         and not wrong_device
+        and not (
+            record and record.packages.keys() & s.matrix.names - s.installed.keys()
+        )  # a stand-in is gone
         and (not asked_for_file or bool(record and record.digests in asked_for_file))
         and s.allows_release(build, build.version)
         and (not s.matrix.is_fixed or _is_as_fixed(plan, record))
@@ -58,8 +61,10 @@ def meets_request(plan: Plan, build: Build, record: Record | None) -> bool:
 def is_as_verified(venv: Venv, build: Build, record: Record | None) -> bool:
     """Whether nothing has been added, changed or lost since tfpick saw the venv train."""
     installed = packages.read_distributions(venv.site_packages(build.python))
-    unchanged = record is not None and record.packages == packages.versions_of(installed)
-    return unchanged and not any(one.lost_files() for one in installed.values())
+    if not record or record.packages != packages.versions_of(installed):
+        return False
+    then = record_file(venv).stat().st_mtime_ns
+    return all(integrity.is_untouched(one, since=then) for one in installed.values())
 
 
 def digests(build: Build) -> tuple[str, ...]:

@@ -7,15 +7,19 @@ from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from compat_matrix import Build
-from tfpick.env import current
+from tfpick.env import current, integrity, packages
 from tfpick.env.options import Options
 from tfpick.env.record import read_record
-from tfpick.env.venv import Venv
+from tfpick.env.venv import WINDOWS, Venv
+from tfpick.errors import TfpickError
 from tfpick.findings import Reason
 from tfpick.plan import advice
 from tfpick.plan.option import Device
 from tfpick.plan.plan import NothingFits, Plan, make_plan
+from tfpick.plan.request import quote
 from tfpick.plan.situation import Situation
+from tfpick.resolve.resolution import Resolution
+from tfpick.units import some
 from tfpick.versions import series, split
 
 log = logging.getLogger("tfpick")
@@ -49,7 +53,7 @@ def install(venv: Venv, s: Situation, options: Options) -> Installed:
     if reason := venv.moved():
         raise reason.error()
     plan = make_plan(s)
-    if not options.repair and (kept := _keep(venv, plan)):
+    if not options.mends and (kept := _keep(venv, plan)):
         return kept
     if options.dry_run and plan.choice:
         return Installed(venv, True, plan.choice.build, plan.choice.device, plan)
@@ -76,6 +80,10 @@ def _keep(venv: Venv, plan: Plan) -> Installed | None:
     verification = verify(venv.python, device, [name for name in wanted if name not in s.matrix.names])
     if not verification.ok:
         log.info("It does not work. %s", verification.problem)
+    elif record and s.venv and (venv.path / "pylock.toml").exists() and not s.matrix.is_fixed:
+        later = {name for name, _ in (s.venv.packages or {}).items() ^ record.packages.items()}
+        if later:
+            log.warning("The lock lacks your changes to %s. --relock writes it afresh.", some(sorted(later)))
     return Installed(venv, False, build, device, verified=True) if verification.ok else None
 
 
@@ -90,7 +98,7 @@ def _install_first_that_runs(venv: Venv, plan: Plan, options: Options) -> Instal
 
     while True:
         afresh = reinstall or s.request.upgrade
-        plan = _adding_nothing(plan) if options.repair and not afresh else plan
+        plan = _adding_nothing(plan) if options.mends and not afresh else plan
         plan, resolution = resolve_plan(
             plan, venv, options.network, veto=has_crashed, afresh=afresh, fetch=True
         )
@@ -111,6 +119,8 @@ def _install_first_that_runs(venv: Venv, plan: Plan, options: Options) -> Instal
                 s = _without_avx(s) if crashed or s.machine.cpu.flags is UNSET else s
                 crashed.add((build.source, series(build.version)))
             elif build.version in s.installed.values() and not reinstall:
+                if not options.repair:
+                    _spare_edits(venv, build, resolution, error)
                 log.warning(
                     "What the venv has does not work. Trying again with a fresh copy and tested pins."
                 )
@@ -118,6 +128,15 @@ def _install_first_that_runs(venv: Venv, plan: Plan, options: Options) -> Instal
             else:
                 raise
             plan = make_plan(s, has_crashed)
+
+
+def _spare_edits(venv: Venv, build: Build, resolution: Resolution, error: TfpickError) -> None:
+    """A fresh copy would overwrite them."""
+    installed = packages.read_distributions(venv.site_packages(build.python)).values()
+    if edits := integrity.edited(installed, {build.package, *resolution.versions}):
+        fix = f"tfpick doctor {quote(str(venv.path), windows=WINDOWS)} --fix"
+        hint = f"Undo your edit of {some(list(edits))}, or let `{fix}` replace it."
+        raise TfpickError(str(error), cause="file-edited", hint=hint) from error
 
 
 def _adding_nothing(plan: Plan) -> Plan:

@@ -14,7 +14,6 @@ from packaging.utils import canonicalize_name
 
 from compat_matrix import Build
 from tfpick import platforms
-from tfpick.detect.probe import entries
 from tfpick.env.transaction import remove
 from tfpick.env.venv import replace_file
 from tfpick.errors import without_secrets
@@ -22,7 +21,6 @@ from tfpick.versions import is_version, requirement, split
 
 # TensorFlow's folders, and what an interrupted pip leaves of them ("~ensorflow").
 _LEFTOVER = re.compile(r"tensorflow(_core|-plugins|\.libs)?|[~-][~a-z.=%-]nsorflow.*")
-LIBRARY = r"so(\.\d+)*|dll|pyd|dylib"  # the ends of their names
 _STUB_FILES = 100  # some real builds require another of the names too, on other platforms
 
 
@@ -38,29 +36,18 @@ class Distribution(Struct, frozen=True):
 
     def files(self) -> list[str]:
         """What its RECORD lists, as paths from site-packages."""
-        return list(self._sizes())
+        return [row[0] for row in self.rows()]
 
-    def _sizes(self) -> dict[str, str]:
+    def rows(self) -> list[list[str]]:
         with suppress(OSError), (self.folder / "RECORD").open(encoding="utf-8", newline="") as record:
-            return {row[0]: row[-1] for row in csv.reader(record) if row}
-        return {}
+            return list(filter(None, csv.reader(record)))
+        return []
 
     @property
     def is_adopted(self) -> bool:
         """Whether its files are in a conda prefix, so that its RECORD does not list them."""
         wheel = self.folder / "WHEEL"
         return wheel.is_file() and b"Generator: tfpick" in wheel.read_bytes()
-
-    def lost_files(self) -> list[str]:
-        """Those that are gone, and libraries that are cut short, as by a full disk."""
-        site, sizes = str(self.folder.parent), self._sizes()
-        wanted = [file for file in sizes if not file.endswith((".pyc", ".h", ".inc"))]
-        # Folders are listed, since Windows is slow to answer for one file at a time.
-        folders = {file.rpartition("/")[0] for file in wanted}
-        listed = {f"{folder}/{name}" for folder in folders - {""} for name in entries(f"{site}/{folder}")}
-        gone = [file for file in wanted if file not in listed and not os.path.lexists(Path(site, file))]
-        libraries = filter(re.compile(rf"\.({LIBRARY})$").search, wanted)
-        return gone + [file for file in libraries if _is_short(Path(site, file), sizes[file])]
 
 
 def read_distributions(site_packages: Path) -> dict[str, Distribution]:
@@ -156,10 +143,6 @@ def _read(folder: Path) -> Distribution | None:
         return None
     declared = tuple(filter(_is_valid, metadata.get_all("Requires-Dist", [])))
     return Distribution(canonicalize_name(metadata["Name"]), metadata["Version"], declared, folder)
-
-
-def _is_short(path: Path, size: str) -> bool:
-    return size.isdecimal() and path.is_file() and path.stat().st_size < int(size)
 
 
 def _is_valid(line: str) -> bool:

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from tfpick.background import Background, go_on
-from tfpick.env.packages import LIBRARY, Distribution
+from tfpick.env.integrity import LIBRARY
+from tfpick.env.packages import Distribution
 from tfpick.env.venv import STATE, WINDOWS, below, unlimited
 
 _NOT_EDITED = re.compile(rf"\.({LIBRARY}|exe|a|lib|pyc|h|hpp|inc)$")

@@ -1,5 +1,7 @@
 """What tfpick installed in a venv and saw working, kept in the venv."""
 
+from pathlib import Path
+
 import msgspec
 
 from compat_matrix import Build
@@ -24,13 +26,17 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     own_build: Build | None = None  # one from --wheel, which the matrix cannot describe later
 
 
+def record_file(venv: Venv) -> Path:
+    return venv.state / "record.json"
+
+
 def read_record(venv: Venv) -> Record | None:
     """None for a venv that tfpick did not fill, and for a damaged record: either is verified anew."""
     try:
-        return msgspec.json.decode((venv.state / "record.json").read_bytes(), type=Record)
+        return msgspec.json.decode(record_file(venv).read_bytes(), type=Record)
     except (OSError, msgspec.DecodeError):
         return None
 
 
 def write_record(venv: Venv, record: Record) -> None:
-    replace_file(venv.state / "record.json", msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+    replace_file(record_file(venv), msgspec.json.format(msgspec.json.encode(record)) + b"\n")

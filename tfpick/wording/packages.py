@@ -110,6 +110,14 @@ OTHERS = {
             REPAIR,
         ),
     ),
+    "file-edited": Words(
+        ("{path} has been edited, and the failure passes through it.", "A package's file has been edited."),
+        (
+            "Undo the edit. Or run `tfpick doctor --fix`, or "
+            "`pip install --force-reinstall --no-deps {name}=={version}`, which overwrite it.",
+            "Undo the edit, or install that package again.",
+        ),
+    ),
     "package-broken": Words(
         ("{name} {found} does not import beside {build}.", "A package does not import beside {build}."),
         "Run `tfpick doctor --fix`, or take another version of that package.",
