@@ -79,7 +79,6 @@ def test_list_says_what_runs(profile):
         (["plan", "--python", "310"], 2, "Did you mean 3.10?"),
         (["plan", "--tensorflow==2.15"], 0, "TensorFlow 2.15.1"),
         (["list", "--tensorflow", "1.99"], 0, "No build for this platform matches"),
-        (["install", "--relock", "--lock", "pylock.toml"], 2, "does not go with --lock"),
         (["plan", "--common"], 2, "--common needs --machine"),
         (["install", "2.15"], 2, "--tensorflow 2.15?"),
         (["install", "tensorflow==2.15"], 2, "--tensorflow 2.15?"),

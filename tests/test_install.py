@@ -227,13 +227,13 @@ def test_an_edit_that_breaks_a_venv_is_named_and_replaced_only_by_consent(old, t
     file = next(tmp_path.glob(f"env/lib/*/site-packages/{name}"))
     file.write_text(edited := file.read_text() + "\noops(")
     error = answer("install", tmp_path / "env", code=1)["error"]
-    assert (error["cause"], file.read_text()) == ("file-edited", edited) and name in error["fix"]
+    assert (error["cause"], file.read_text()) == ("file-edited", edited) and name in error["message"]
     (finding,) = answer("doctor", tmp_path / "env", code=1)["findings"]
     assert finding["cause"] == "file-edited" and str(file) in finding["message"]
     assert answer("doctor", tmp_path / "env", "--fix", "--yes")["changed"] and "oops" not in file.read_text()
 
 
-def test_the_stand_in_comes_back_and_the_lock_can_catch_up(tmp_path):
+def test_the_stand_in_comes_back_and_an_old_lock_is_pointed_out(tmp_path):
     venv = tmp_path / "env"
     tfpick("install", venv, "--tensorflow", "2.1", "--python", "3.7", "--cpu")
     assert "tensorflow-cpu" in (before := packages_in(venv))
@@ -241,19 +241,28 @@ def test_the_stand_in_comes_back_and_the_lock_can_catch_up(tmp_path):
     assert answer("install", venv)["changed"] and packages_in(venv) == before
 
     run(venv / "bin/pip", "install", "tqdm==4.60.0")
-    assert "lacks your changes to tqdm" in tfpick("install", venv).stderr
-    tfpick("install", venv, "--relock")
-    assert "tqdm-4.60.0" in (venv / "pylock.toml").read_text()
-    assert packages_in(venv) == before | {"tqdm": "4.60.0"}
+    assert "before your changes to tqdm" in tfpick("install", venv).stderr
 
 
-def test_a_library_that_is_cut_short_is_replaced(old, tmp_path):
-    tfpick("install", two := tmp_path / "two", *OLD)
-    library = next(two.glob("lib/*/site-packages/numpy/core/_multiarray_umath*.so"))
+def test_a_harmless_edit_is_verified_once_and_outlasts_a_lost_file(old, tmp_path):
+    tfpick("install", venv := tmp_path / "env", *OLD)
+    file = next(venv.glob("lib/*/site-packages/tensorflow_core/python/ops/nn.py"))
+    file.write_text(edited := file.read_text() + "# mine")
+    assert [answer("install", venv)["verified"] for _ in range(2)] == [True, False]
+    file.with_name("histogram_ops.py").unlink()
+    assert answer("install", venv, code=1)["error"]["cause"] == "file-edited"
+    assert file.read_text() == edited
+
+
+def test_a_library_that_is_cut_short_is_replaced_in_the_venv_and_in_the_cache(tmp_path):
+    cache = {"TFPICK_CACHE_DIR": str(tmp_path / "cache")}
+    request = ("--tensorflow", "1.5.0", "--python", "3.6", "--cpu")
+    tfpick("install", tmp_path / "one", *request, env=cache)
+    library = next(tmp_path.glob("one/lib/*/site-packages/numpy/core/_multiarray_umath*.so"))
     whole = library.read_bytes()
-    library.unlink()
     library.write_bytes(whole[: len(whole) // 2])
-    assert answer("install", two)["changed"] and library.read_bytes() == whole
+    assert answer("install", tmp_path / "two", *request, env=cache)["verified"]
+    assert answer("install", tmp_path / "one", env=cache)["changed"] and library.read_bytes() == whole
 
 
 def test_a_second_venv_compiles_nothing_again(old, tmp_path):

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import replace
 
 from tfpick.detect import detect as probe
-from tfpick.env.record import read_record
 from tfpick.env.transaction import recover
 from tfpick.env.venv import Venv
 from tfpick.errors import InputError
@@ -57,7 +56,6 @@ def install(
     confirm: Callable[[str], bool] = lambda question: False,
     announce: Callable[[Plan], None] = lambda plan: None,
     dry_run: bool = False,
-    relock: bool = False,
     repair: bool = False,
 ) -> "Installed":
     """Carry out the plan and verify it. `confirm` is asked before a third party's build is downloaded."""
@@ -68,14 +66,10 @@ def install(
     request = request.checked()
     if installer not in (None, "uv", "pip"):
         raise InputError(f"The installer is uv or pip, not {installer!r}.")
-    if relock and (request.lock or request.bundle):
-        raise InputError("--relock needs the index, so it does not go with --lock or --bundle.")
     venv = usable_venv(request.venv)
-    if relock and not request.device and (record := read_record(venv)):
-        request = replace(request, device="cpu" if record.device == "cpu" else "gpu")
     s = situate(request, venv)
     with _readable_by_all():
-        options = Options(network_for(s.goal, venv), installer, confirm, announce, dry_run, repair, relock)
+        options = Options(network_for(s.goal, venv), installer, confirm, announce, dry_run, repair)
         result = install(venv, s, options)
         if request.kernel and not (dry_run and result.changed):
             registered = kernel.register(venv, request.kernel, dry_run=dry_run)
@@ -146,8 +140,10 @@ def repair(
     from tfpick.diagnose.repair import repair
 
     def mend(request: Request, **options: Any) -> "Installed":
-        bundled = replace(request, bundle=bundle)
-        return install(bundled if bundle and plan(bundled).choice else request, **options)
+        with suppress(InputError):  # the bundle may be on a stick that is not plugged in
+            if bundle and plan(bundled := replace(request, bundle=bundle)).choice:
+                request = bundled
+        return install(request, **options)
 
     return repair(diagnosis, mend, confirm)
 

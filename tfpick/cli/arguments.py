@@ -63,7 +63,6 @@ def _parsers() -> tuple[ArgumentParser, Mapping[str, ArgumentParser]]:
     _add_fixed(install)
     install.add_argument("--installer", choices=["uv", "pip"], help="default: uv, or pip where uv cannot run")
     install.add_argument("--check", action="store_true", help="only say whether the venv would change")
-    install.add_argument("--relock", action="store_true", help="bring the lock up to date with the venv")
     _add_yes(install, "accept a community build without being asked")
 
     plan = command("plan", "show what install would do, and why; change nothing", "commands.plan")

@@ -61,12 +61,7 @@ def install(args: Namespace) -> Result:
 
     try:
         result = api.install(
-            request,
-            installer=args.installer,
-            confirm=asker(args),
-            announce=announce,
-            dry_run=args.check,
-            relock=args.relock,
+            request, installer=args.installer, confirm=asker(args), announce=announce, dry_run=args.check
         )
     except NothingFits as error:
         blocked = error.plan

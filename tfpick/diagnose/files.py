@@ -30,32 +30,32 @@ def mixed(found: Iterable[Distribution]) -> Iterator[Reason]:
 
 
 def lost(env: Environment, holder: Distribution, build: Build) -> Iterator[Reason]:
-    """What TensorFlow and the packages that it needs have lost. conda leaves out some files on purpose."""
-    for one in _with_needs(env, holder, build):
-        gone = [file for file in integrity.lost(one) if not file.startswith("..")]  # scripts are shared
-        if gone and not is_from_conda(one):
-            how = "Cut short" if (one.folder.parent / gone[0]).exists() else "Missing"
-            evidence = f"{how}: {some(gone)}"
+    """What TensorFlow and the packages that it needs have lost."""
+    in_use = _with_needs(env, holder, build)
+    short = integrity.cut_short(env.installed.values(), in_use)
+    for one in in_use.values():
+        gone = [file for file in integrity.missing(one) if not file.startswith("..")]  # scripts are shared
+        losses = {"Missing": gone, "Cut short": [file for file in short if short[file].name == one.name]}
+        if evidence := tuple(f"{how}: {some(found)}" for how, found in losses.items() if found):
             cause = "half-removed-install" if one is holder else "dependency-damaged"
             facts = {"found": _label(one), "name": one.name, "version": one.version}
-            yield Reason(cause, facts, evidence=(evidence,))
+            yield Reason(cause, facts, evidence=evidence)
 
 
 def edited(env: Environment, holder: Distribution, build: Build, log: str) -> Iterator[Reason]:
     """Edited sources that the failure's `log` leads through."""
-    names = {one.name for one in _with_needs(env, holder, build) if not is_from_conda(one)}
-    for file, one in integrity.edited(env.installed.values(), names).items():
+    for file, one in integrity.edited(env.installed.values(), _with_needs(env, holder, build)).items():
         if f"/{file}" in log.replace("\\", "/"):
             facts = {"path": str(one.folder.parent / file), "name": one.name, "version": one.version}
             yield Reason("file-edited", facts)
 
 
-def _with_needs(env: Environment, holder: Distribution, build: Build) -> list[Distribution]:
+def _with_needs(env: Environment, holder: Distribution, build: Build) -> dict[str, Distribution]:
+    """Less conda's packages, whose files differ from their RECORD on purpose."""
     needs = [split(line)[0] for line in holder.requires(build)]
-    return [
-        holder,
-        *(env.installed[name] for name in sorted(packages.needed_by(needs, env.installed, build))),
-    ]
+    needed = [env.installed[name] for name in sorted(packages.needed_by(needs, env.installed, build))]
+    others = (one for one in needed if one.name != holder.name)
+    return {one.name: one for one in [holder, *others] if not is_from_conda(one)}
 
 
 def absent(env: Environment, holder: Distribution, build: Build, names: Container[str]) -> list[str]:

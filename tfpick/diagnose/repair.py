@@ -57,17 +57,16 @@ def changes(found: Diagnosis, plan: Plan, *, afresh: bool) -> Iterator[str]:
     have, want = [f"{one.name} {one.version}" for one in found.holders], f"{build.package} {build.version}"
     if have != [want]:
         yield f"replace {' and '.join(have) or 'what is left of TensorFlow'} with {want}"
-    elif afresh or integrity.lost(found.holders[0]):
+    elif afresh or integrity.missing(found.holders[0]):
         yield f"reinstall {want}"
 
-    edits = integrity.edited(installed.values(), plan.resolved) if afresh else {}
-    edited = {one.name for one in edits.values()}
+    spoilt = integrity.spoilt(installed, build) if afresh else set()
     for name, new in sorted(plan.resolved.items()):
         if name not in installed:
             yield f"add {name} {new}".rstrip()
         elif new and canonicalize_version(installed[name].version) != canonicalize_version(new):
             yield f"change {name} from {installed[name].version} to {new}"
-        elif name in edited or integrity.lost(installed[name]):
+        elif name in spoilt or integrity.missing(installed[name]):
             yield f"reinstall {name} {new}"
     record = read_record(found.env.venv)
     for name in record.brought if record else ():

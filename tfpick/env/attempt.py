@@ -7,11 +7,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfpick.background import Background, go_on
-from tfpick.env import current, preflight
+from tfpick.env import current, integrity, preflight
 from tfpick.env.bytecode import Bytecode
 from tfpick.env.change import Change
-from tfpick.env.installer import uv_can_ask, uv_can_target
+from tfpick.env.installer import empty_uv_cache, uv_can_ask, uv_can_target
 from tfpick.env.options import Installer, Options
+from tfpick.env.packages import read_distributions
 from tfpick.env.private import unsharing
 from tfpick.env.record import Record, read_record, write_record
 from tfpick.env.sources import local_wheel
@@ -34,10 +35,10 @@ log = logging.getLogger("tfpick")
 
 
 class VerificationFailed(TfpickError):
-    def __init__(self, verification: Verification, hint: str | None) -> None:
+    def __init__(self, verification: Verification, hint: str | None, *, cut_short: bool) -> None:
         message = f"The verification failed, so nothing was changed. {verification.problem}"
         super().__init__(message, cause=verification.cause or "verification-failed", hint=hint)
-        self.stage = verification.stage
+        self.stage, self.cut_short = verification.stage, cut_short
 
 
 def attempt(
@@ -54,7 +55,9 @@ def attempt(
     installer = _pick_installer(options.installer, option)
     fixed = s.matrix.fixed_for(s, option) if isinstance(s.matrix, Shelf) else None
     wheel = (fixed.wheel if fixed else None) or local_wheel(s, build, options.network, options.confirm)
-    change = Change(venv, s, option, resolution, wheel, installer, options.network, before, reinstall)
+    change = Change(
+        venv, s, option, resolution, wheel, installer, options.network, before, reinstall, options.repair
+    )
     try:
         with (
             transaction(venv),
@@ -70,7 +73,8 @@ def attempt(
             with unsharing(changed.by_installer, beside), bytecode.first_import():
                 verification = verify(venv.python, option.device, resolution.requested)
             if not verification.ok:
-                raise VerificationFailed(verification, _hint(plan, resolution, verification))
+                hint = _hint(plan, resolution, verification)
+                raise VerificationFailed(verification, hint, cut_short=_forget_cut_libraries(change))
             beside.finish()
             write_lock(venv, lock.result())
             write_record(venv, record)
@@ -109,6 +113,14 @@ def _lock(change: Change, installed: dict[str, str]) -> str | None:
         go_on()  # an install that is being undone needs no lock
         log.warning("No pylock.toml could be written: %s", error)
         return None
+
+
+def _forget_cut_libraries(change: Change) -> bool:
+    """Whether the venv has any. They are links to the cache, which would only hand them out again."""
+    installed = read_distributions(change.site_packages).values()
+    if found := integrity.cut_short(installed, change.resolution.versions):
+        empty_uv_cache()
+    return bool(found)
 
 
 def _hint(plan: Plan, resolution: Resolution, verification: Verification) -> str | None:

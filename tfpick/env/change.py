@@ -22,14 +22,16 @@ from tfpick.env.placing import Placing
 from tfpick.env.record import Record
 from tfpick.env.sources import official_wheel
 from tfpick.env.transaction import remove
-from tfpick.env.venv import Venv, replace_file
-from tfpick.errors import InputError
+from tfpick.env.venv import WINDOWS, Venv, replace_file
+from tfpick.errors import InputError, TfpickError
 from tfpick.fetch import conda
 from tfpick.network import Network
 from tfpick.plan.gpu import left_out
 from tfpick.plan.option import Fetched, Option, SystemCuda
+from tfpick.plan.request import quote
 from tfpick.plan.situation import Situation
 from tfpick.resolve.resolution import Resolution
+from tfpick.units import some
 
 log = logging.getLogger("tfpick")
 
@@ -51,7 +53,8 @@ class Change(Struct, frozen=True):
     installer: Installer
     network: Network
     before: Record | None
-    reinstall: bool  # replace the venv's TensorFlow even if it is the chosen build, and edited packages
+    reinstall: bool  # replace the venv's TensorFlow even if it is the chosen build, and spoilt packages
+    may_overwrite_edits: bool
 
     @property
     def site_packages(self) -> Path:
@@ -103,19 +106,33 @@ class Change(Struct, frozen=True):
     def _clear(self) -> bool:
         """Remove what is in the way or damaged, and say whether the chosen build is in place."""
         names, installed = self.s.matrix.names, packages.read_distributions(self.site_packages)
-        own = {*names, *self.resolution.versions}
-        unwanted = {one.name for one in installed.values() if one.name in own and integrity.lost(one)}
-        if self.reinstall:
-            unwanted |= {one.name for one in integrity.edited(installed.values(), own).values()}
+        ours = [one for one in installed.values() if one.name in {*names, *self.resolution.versions}]
+        unwanted = {one.name for one in ours if integrity.missing(one)}
+        unwanted |= integrity.spoilt(installed, self.option.build) if self.reinstall else set()
         unwanted |= set(self.before.brought if self.before else ()) - self.resolution.versions.keys()
         holders = packages.holding_code(self.site_packages, names)
         in_place = not self.reinstall and not unwanted & names and self._is_chosen(holders)
         if not in_place:
             unwanted |= names | _SATELLITES
+        if not self.may_overwrite_edits:
+            self._spare_edits(installed, unwanted)
         packages.uninstall(unwanted, self.site_packages, self.venv.path)
         if not in_place:
             packages.remove_leftovers(self.site_packages)
         return in_place
+
+    def _spare_edits(self, installed: dict[str, Distribution], unwanted: set[str]) -> None:
+        """Whoever asks for another version expects to lose them, but not to a fresh copy of the same."""
+        build = self.option.build
+        coming = self.resolution.versions | ({} if self.s.request.wheel else {build.package: build.version})
+        again = {name for name in unwanted & installed.keys() if coming.get(name) == installed[name].version}
+        if again and (edits := integrity.edited(installed.values(), again)):
+            path = quote(str(self.venv.path), windows=WINDOWS)
+            raise TfpickError(
+                f"A fresh copy would overwrite your edit of {some(list(edits))}, so nothing was changed.",
+                cause="file-edited",
+                hint=f"Undo the edit; or, if TensorFlow fails, let `tfpick doctor {path} --fix` replace it.",
+            )
 
     def _is_chosen(self, holders: list[Distribution]) -> bool:
         build = self.option.build

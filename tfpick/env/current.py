@@ -46,9 +46,7 @@ def meets_request(plan: Plan, build: Build, record: Record | None) -> bool:
     return (
         not s.request.upgrade
         and not wrong_device
-        and not (
-            record and record.packages.keys() & s.matrix.names - s.installed.keys()
-        )  # a stand-in is gone
+        and not (record and record.package == build.package and _lacks_a_stand_in(s, record))
         and (not asked_for_file or bool(record and record.digests in asked_for_file))
         and s.allows_release(build, build.version)
         and (not s.matrix.is_fixed or _is_as_fixed(plan, record))
@@ -69,6 +67,10 @@ def is_as_verified(venv: Venv, build: Build, record: Record | None) -> bool:
 
 def digests(build: Build) -> tuple[str, ...]:
     return (build.prefix.name,) if build.prefix else tuple(part.digest for part in build.parts)
+
+
+def _lacks_a_stand_in(s: Situation, record: Record) -> bool:
+    return bool((record.packages.keys() & s.matrix.names) - s.installed.keys())
 
 
 def _is_as_fixed(plan: Plan, record: Record | None) -> bool:

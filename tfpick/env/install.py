@@ -1,24 +1,22 @@
 """From a request to a venv that has been seen to train: keep what works, else try the best options."""
 
 import logging
+from contextlib import suppress
 from typing import Any
 
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from compat_matrix import Build
-from tfpick.env import current, integrity, packages
+from tfpick.env import current
 from tfpick.env.options import Options
-from tfpick.env.record import read_record
-from tfpick.env.venv import WINDOWS, Venv
-from tfpick.errors import TfpickError
+from tfpick.env.record import Record, read_record, record_file
+from tfpick.env.venv import Venv
 from tfpick.findings import Reason
 from tfpick.plan import advice
 from tfpick.plan.option import Device
 from tfpick.plan.plan import NothingFits, Plan, make_plan
-from tfpick.plan.request import quote
 from tfpick.plan.situation import Situation
-from tfpick.resolve.resolution import Resolution
 from tfpick.units import some
 from tfpick.versions import series, split
 
@@ -53,14 +51,14 @@ def install(venv: Venv, s: Situation, options: Options) -> Installed:
     if reason := venv.moved():
         raise reason.error()
     plan = make_plan(s)
-    if not options.mends and (kept := _keep(venv, plan)):
+    if not options.repair and (kept := _keep(venv, plan, dry_run=options.dry_run)):
         return kept
     if options.dry_run and plan.choice:
         return Installed(venv, True, plan.choice.build, plan.choice.device, plan)
     return _install_first_that_runs(venv, plan, options)
 
 
-def _keep(venv: Venv, plan: Plan) -> Installed | None:
+def _keep(venv: Venv, plan: Plan, *, dry_run: bool) -> Installed | None:
     """The venv as it is, if that meets the request and works."""
     s, record = plan.situation, read_record(venv)
     build = current.installed_build(venv, s, record)
@@ -80,11 +78,20 @@ def _keep(venv: Venv, plan: Plan) -> Installed | None:
     verification = verify(venv.python, device, [name for name in wanted if name not in s.matrix.names])
     if not verification.ok:
         log.info("It does not work. %s", verification.problem)
-    elif record and s.venv and (venv.path / "pylock.toml").exists() and not s.matrix.is_fixed:
-        later = {name for name, _ in (s.venv.packages or {}).items() ^ record.packages.items()}
-        if later:
-            log.warning("The lock lacks your changes to %s. --relock writes it afresh.", some(sorted(later)))
-    return Installed(venv, False, build, device, verified=True) if verification.ok else None
+        return None
+    if record and not dry_run:
+        _note_changes(venv, s, record)
+    return Installed(venv, False, build, device, verified=True)
+
+
+def _note_changes(venv: Venv, s: Situation, record: Record) -> None:
+    """After the user's own changes have been seen to work."""
+    now = (s.venv and s.venv.packages) or {}
+    if not (changed := sorted({name for name, _ in now.items() ^ record.packages.items()})):
+        with suppress(OSError):
+            record_file(venv).touch()  # the same files need no second verification
+    elif (venv.path / "pylock.toml").exists():
+        log.info("The lock is from before your changes to %s.", some(changed))
 
 
 def _install_first_that_runs(venv: Venv, plan: Plan, options: Options) -> Installed:
@@ -98,7 +105,7 @@ def _install_first_that_runs(venv: Venv, plan: Plan, options: Options) -> Instal
 
     while True:
         afresh = reinstall or s.request.upgrade
-        plan = _adding_nothing(plan) if options.mends and not afresh else plan
+        plan = _adding_nothing(plan) if options.repair and not afresh else plan
         plan, resolution = resolve_plan(
             plan, venv, options.network, veto=has_crashed, afresh=afresh, fetch=True
         )
@@ -118,9 +125,7 @@ def _install_first_that_runs(venv: Venv, plan: Plan, options: Options) -> Instal
                 log.warning("This CPU cannot run %s. Trying the next build.", advice.describe(build))
                 s = _without_avx(s) if crashed or s.machine.cpu.flags is UNSET else s
                 crashed.add((build.source, series(build.version)))
-            elif build.version in s.installed.values() and not reinstall:
-                if not options.repair:
-                    _spare_edits(venv, build, resolution, error)
+            elif (build.version in s.installed.values() or error.cut_short) and not reinstall:
                 log.warning(
                     "What the venv has does not work. Trying again with a fresh copy and tested pins."
                 )
@@ -128,15 +133,6 @@ def _install_first_that_runs(venv: Venv, plan: Plan, options: Options) -> Instal
             else:
                 raise
             plan = make_plan(s, has_crashed)
-
-
-def _spare_edits(venv: Venv, build: Build, resolution: Resolution, error: TfpickError) -> None:
-    """A fresh copy would overwrite them."""
-    installed = packages.read_distributions(venv.site_packages(build.python)).values()
-    if edits := integrity.edited(installed, {build.package, *resolution.versions}):
-        fix = f"tfpick doctor {quote(str(venv.path), windows=WINDOWS)} --fix"
-        hint = f"Undo your edit of {some(list(edits))}, or let `{fix}` replace it."
-        raise TfpickError(str(error), cause="file-edited", hint=hint) from error
 
 
 def _adding_nothing(plan: Plan) -> Plan:

@@ -84,7 +84,7 @@ def run_uv(
 ) -> process.Outcome:
     """Run `uv pip` in the scratch folder, where no project's settings reach it."""
     settings = {
-        "UV_CACHE_DIR": str(cache_dir() / "uv"),
+        "UV_CACHE_DIR": _uv_cache(),
         "UV_DEFAULT_INDEX": network.index_url,
         "UV_INDEX": " ".join(network.extra_index_urls),
         "UV_INDEX_STRATEGY": "unsafe-best-match",  # as pip does: the best version on any index
@@ -107,6 +107,14 @@ def run_uv(
     return process.run(
         command, env={**given, **scratch.secrets, **env}, cwd=scratch.folder, timeout=timeout, stdin=stdin
     )
+
+
+def empty_uv_cache() -> None:
+    """All of it: dropping one package leaves each file that a venv still links to, to be used again."""
+    if program := _uv_program():
+        process.run(
+            [program, "cache", "clean", "--no-config"], env={"UV_CACHE_DIR": _uv_cache()}, timeout=120
+        )
 
 
 def run_pip(
@@ -156,6 +164,10 @@ def last_words(outcome: process.Outcome) -> str:
     start = re.search(r"(?m)^ *(error|ERROR):", text)
     lines = text[start.start() if start else 0 :].splitlines()
     return "\n".join(lines if len(lines) <= 25 else [*lines[:10], "...", *lines[-15:]])
+
+
+def _uv_cache() -> str:
+    return str(cache_dir() / "uv")
 
 
 @cache

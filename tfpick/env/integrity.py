@@ -5,46 +5,65 @@ import os
 import re
 from base64 import urlsafe_b64encode
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from tfpick.env.packages import Distribution
+from compat_matrix import Build
+from tfpick.env.packages import Distribution, needed_by
 
 LIBRARY = r"so(\.\d+)*|dll|pyd|dylib"  # the ends of their names
 
 
-def lost(one: Distribution) -> list[str]:
-    """The files that are gone, and the libraries that are cut short, as by a full disk."""
-    sizes, is_library = {row[0]: row[-1] for row in one.rows()}, re.compile(rf"\.({LIBRARY})$").search
-    return [
-        file
-        for file, status in _statuses(one).items()
-        if not status or (is_library(file) and sizes[file].isdecimal() and status.st_size < int(sizes[file]))
-    ]
+def missing(one: Distribution) -> list[str]:
+    return [file for file, status in _statuses(one).items() if not status]
 
 
 def is_untouched(one: Distribution, *, since: int) -> bool:
     return all(status and status.st_mtime_ns <= since for status in _statuses(one).values())
 
 
-def edited(installed: Collection[Distribution], names: Collection[str]) -> dict[str, Distribution]:
-    """The sources of `names` that differ from what was installed, unless another package has them too."""
-    owners = Counter(file for one in installed for file in one.files())
+def cut_short(installed: Collection[Distribution], names: Container[str]) -> dict[str, Distribution]:
+    """The libraries of `names` that are too small. `strip` does that too, so ask only after a failure."""
     return {
         file: one
-        for one in installed
-        if one.name in names
-        for file, digest, *_ in (row for row in one.rows() if row[1:])
-        if file.endswith(".py") and owners[file] == 1 and _differs(one.folder.parent / file, digest)
+        for one, file, _, size in _own_rows(installed, names, LIBRARY)
+        if size.isdecimal() and (one.folder.parent / file).stat().st_size < int(size)
     }
 
 
-def _differs(path: Path, digest: str) -> bool:
-    with suppress(OSError):
-        found = urlsafe_b64encode(hashlib.sha256(path.read_bytes()).digest()).decode().rstrip("=")
-        return digest.startswith("sha256=") and digest.rstrip("=") != f"sha256={found}"
-    return False
+def edited(installed: Collection[Distribution], names: Container[str]) -> dict[str, Distribution]:
+    """The sources of `names` that have changed since the install. Some wheels come with wrong hashes."""
+    return {
+        file: one
+        for one, file, digest, _ in _own_rows(installed, names, "py")
+        if (path := one.folder.parent / file).stat().st_mtime_ns > (one.folder / "RECORD").stat().st_mtime_ns
+        and digest.startswith("sha256=")
+        and digest.rstrip("=") != f"sha256={_hash(path)}"
+    }
+
+
+def spoilt(installed: dict[str, Distribution], build: Build) -> set[str]:
+    """The packages that TensorFlow runs on, and that have a file which is cut short or edited."""
+    names = needed_by([build.package], installed, build)
+    found = cut_short(installed.values(), names) | edited(installed.values(), names)
+    return {one.name for one in found.values()}
+
+
+def _own_rows(
+    installed: Collection[Distribution], names: Container[str], ending: str
+) -> Iterator[tuple[Distribution, str, str, str]]:
+    """Each file of this kind that is there and that no other package has too, with its hash and size."""
+    is_of_kind = re.compile(rf"\.({ending})$").search
+    rows = [(one, row) for one in installed for row in one.rows() if len(row) == 3 and is_of_kind(row[0])]
+    owners = Counter(row[0] for _, row in rows)
+    for one, (file, digest, size) in rows:
+        if one.name in names and owners[file] == 1 and os.path.isfile(one.folder.parent / file):
+            yield one, file, digest, size
+
+
+def _hash(path: Path) -> str:
+    return urlsafe_b64encode(hashlib.sha256(path.read_bytes()).digest()).decode().rstrip("=")
 
 
 def _statuses(one: Distribution) -> dict[str, os.stat_result | None]:

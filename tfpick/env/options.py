@@ -18,9 +18,3 @@ class Options(Struct, frozen=True):
     announce: Callable[[Plan], None]  # called before each attempt
     dry_run: bool
     repair: bool = False  # the venv is known to be faulty, so even edited packages may be replaced
-    relock: bool = False  # write the lock afresh, even for a venv that works
-
-    @property
-    def mends(self) -> bool:
-        """Whether the venv is gone through, with as little change as can be, and not just kept."""
-        return self.repair or self.relock

@@ -113,6 +113,7 @@ def _same_major(distribution: Distribution) -> str:
 
 def _suits_either_numpy(distribution: Distribution) -> bool:
     """A module that was compiled against NumPy 2 looks for its new core, and runs with NumPy 1 too."""
+    verdicts = []
     for file in (file for file in distribution.files() if file.endswith((".so", ".pyd"))):
         with (
             suppress(OSError, ValueError),
@@ -120,8 +121,8 @@ def _suits_either_numpy(distribution: Distribution) -> bool:
             mmap(module.fileno(), 0, access=ACCESS_READ) as content,
         ):
             if content.find(b"_ARRAY_API") >= 0:
-                return content.find(b"numpy._core") >= 0
-    return False
+                verdicts.append(content.find(b"numpy._core") >= 0)
+    return bool(verdicts) and all(verdicts)
 
 
 def _resident(
@@ -134,7 +135,8 @@ def _resident(
     claims = [(name, f"=={one.version}"), *declared]
     if any(file.endswith(_GENERATED) for file in one.files()):
         fragile = {other for other, _ in declared} & installed.keys() & set(s.matrix.fragile)
-        fragile -= {"numpy"} if "numpy" in fragile and _suits_either_numpy(one) else set()
+        if "numpy" in fragile and numbers(installed["numpy"].version)[0] == 1 and _suits_either_numpy(one):
+            fragile.remove("numpy")
         claims += [(other, _same_major(installed[other])) for other in fragile]
     clashes = any(
         not compatible(spec, bound)
