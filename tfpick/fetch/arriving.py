@@ -46,9 +46,9 @@ class Arriving(Batch):
         if not self.tail:
             self.waiting.rotate()
         self.began, self.has_begun = time.monotonic(), True
-        self.add_connection()
+        self.connections.release()
         if not self.stopped.wait(_JUDGED_AFTER) and not self.takes_under(_LONG):
-            self.add_connection()
+            self.connections.release()
 
     def volumes(self) -> list[Volume]:
         """A part whose size is not yet known is taken to be as large as the first."""

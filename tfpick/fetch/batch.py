@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -51,8 +50,10 @@ class Batch:
         self.began = time.monotonic()
         self.jobs: list[tuple[Download, Future[None]]] = [(item, Future()) for item in downloads]
         self.waiting = deque(self.jobs)
-        for _ in range(at_once):
-            self.add_connection()
+        self.connections = threading.Semaphore(at_once)
+        for _ in downloads:
+            # Not an executor's threads: at exit, Python would wait for one that is stuck on a silent server.
+            threading.Thread(target=self._fetch_next, daemon=True).start()
 
     def __enter__(self) -> "Batch":
         return self
@@ -93,20 +94,15 @@ class Batch:
         done, total = map(sum, zip(*self.progress.values(), strict=True))
         return done, total
 
-    def add_connection(self) -> None:
-        # Not an executor's thread: at exit, Python would wait for one that is stuck on a silent server.
-        threading.Thread(target=self._work, daemon=True).start()
-
-    def _work(self) -> None:
-        with suppress(IndexError):  # none is left
-            while True:
-                item, future = self.waiting.popleft()
-                try:
-                    with disk_errors():
-                        Transfer(item, self.network, self.stopped, partial(self.report, item)).run()
-                    future.set_result(None)
-                except Exception as error:
-                    future.set_exception(error)
+    def _fetch_next(self) -> None:
+        with self.connections:
+            item, future = self.waiting.popleft()
+            try:
+                with disk_errors():
+                    Transfer(item, self.network, self.stopped, partial(self.report, item)).run()
+                future.set_result(None)
+            except Exception as error:
+                future.set_exception(error)
 
     def report(self, item: Download, done: int, total: int) -> None:
         with self.reporting:
