@@ -70,7 +70,7 @@ def attempt(
             record = _record(s, option, changed.versions)
             lock = beside.start(lambda: fixed.lock if fixed else _lock(change, record.packages))
             log.info("Verifying: import, a training step, save and reload")
-            with unsharing(changed.by_installer, beside), bytecode.first_import():
+            with unsharing(changed.by_installer, beside, after=bytecode.wait), bytecode.first_import():
                 verification = verify(venv.python, option.device, resolution.requested)
             if not verification.ok:
                 hint = _hint(plan, resolution, verification)

@@ -45,6 +45,10 @@ class Bytecode(ExitStack):
                 for i in range(count)
             ]
 
+    def wait(self) -> None:
+        for child in self._compilers:
+            child.wait()
+
     def restore(self, packages: Sequence[str] | None = None) -> None:
         """Link what the last venv of this build compiled, for the packages that this one has and has not."""
         site = unlimited(self.site_packages)

@@ -75,6 +75,7 @@ class Placing(Struct, frozen=True):
     def _finish(self, wheel: Wheel, libraries: list[Future[None]], notes: dict[str, bytes]) -> None:
         wait_for(*libraries)
         self._keep(self._cached, wheel.code, notes)
+        self.bytecode.wait()  # which has the better use for a spare core
         wheel.unpack(unlimited(self.site), wheel.headers)
         if not WINDOWS:  # there, so many links would outlast the verification, so they wait for a second venv
             self._keep(self._cached_headers, wheel.headers)

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -21,13 +21,21 @@ def is_editable(name: str) -> bool:
 
 
 @contextmanager
-def unsharing(distributions: Sequence[Distribution], beside: Background) -> Iterator[None]:
+def unsharing(
+    distributions: Sequence[Distribution], beside: Background, *, after: Callable[[], object]
+) -> Iterator[None]:
     """Replace uv's links during the block; on Windows, which replaces no file that is being read, after it.
 
+    The work begins `after` what has a better use for a spare core.
     uv could copy them itself, but takes as long again for the libraries, and voids the cached bytecode.
     """
+
+    def in_turn() -> None:
+        after()
+        _unshare(distributions)
+
     if not WINDOWS:
-        beside.start(partial(_unshare, distributions))
+        beside.start(in_turn)
     yield
     for part in range(_THREADS_ON_WINDOWS if WINDOWS else 0):
         beside.start(partial(_unshare, distributions, slice(part, None, _THREADS_ON_WINDOWS)))
